@@ -73,7 +73,7 @@ func appendShortString[S Text](dst []byte, s S) []byte {
 }
 
 func appendLongString[S Text](dst []byte, s S) []byte {
-	return append(binary.BigEndian.AppendUint32(dst, uint32(len(s))), s...)
+	return append(appendUint32(dst, uint32(len(s))), s...)
 }
 
 func bit(set bool) byte {
@@ -82,3 +82,7 @@ func bit(set bool) byte {
 	}
 	return 0
 }
+
+func appendUint16(dst []byte, n uint16) []byte { return binary.BigEndian.AppendUint16(dst, n) }
+func appendUint32(dst []byte, n uint32) []byte { return binary.BigEndian.AppendUint32(dst, n) }
+func appendUint64(dst []byte, n uint64) []byte { return binary.BigEndian.AppendUint64(dst, n) }

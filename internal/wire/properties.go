@@ -108,7 +108,7 @@ func (p Properties) Parse(into *Fields) error {
 
 // Append encodes the present fields after dst and returns the extended slice.
 func (f *Fields) Append(dst []byte) Properties {
-	dst = binary.BigEndian.AppendUint16(dst, uint16(f.Present&allProperties))
+	dst = appendUint16(dst, uint16(f.Present&allProperties))
 	if f.Present&HasContentType != 0 {
 		dst = appendShortString(dst, f.ContentType)
 	}
@@ -137,7 +137,7 @@ func (f *Fields) Append(dst []byte) Properties {
 		dst = appendShortString(dst, f.MessageID)
 	}
 	if f.Present&HasTimestamp != 0 {
-		dst = binary.BigEndian.AppendUint64(dst, f.Timestamp)
+		dst = appendUint64(dst, f.Timestamp)
 	}
 	if f.Present&HasType != 0 {
 		dst = appendShortString(dst, f.Type)
