@@ -1,0 +1,59 @@
+package refusal
+
+import (
+	"fmt"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// Inequivalent refuses a redeclaration that differs from what exists. The
+// resource comes from Resource. The two values are shown as given, so they
+// bring their own quotes, as those from DescribeArg do.
+func Inequivalent(arg, resource string, received, current string) error {
+	return New(Conflict, "inequivalent arg '%s' for %s: received %s but current is %s", arg, resource, received, current)
+}
+
+// DescribeArg shows an argument as "none" or as "the value '5' of type 'long'".
+func DescribeArg(v wire.Value, present bool) string {
+	if !present {
+		return "none"
+	}
+	return "the value " + quote(v) + " of type '" + v.TypeName() + "'"
+}
+
+// CompareField returns nil if a field of a redeclaration, such as "durable",
+// is unchanged, and an Inequivalent refusal otherwise.
+func CompareField[T bool | string](field, resource string, received, current T) error {
+	if received == current {
+		return nil
+	}
+	return Inequivalent(field, resource, fmt.Sprintf("'%v'", received), fmt.Sprintf("'%v'", current))
+}
+
+// CompareArg returns nil if arg is absent from both tables or equal in both,
+// whatever its integer width, and an Inequivalent refusal otherwise.
+func CompareArg(arg, resource string, received, current wire.Table) error {
+	got, sent := received.Get(arg)
+	have, set := current.Get(arg)
+	switch {
+	case sent != set:
+		return Inequivalent(arg, resource, DescribeArg(got, sent), DescribeArg(have, set))
+	case sent && !got.Equal(have):
+		// RabbitMQ leaves the types out when there are two values.
+		return Inequivalent(arg, resource, quote(got), quote(have))
+	}
+	return nil
+}
+
+// WrongType refuses an argument, such as "alternate-exchange", that names
+// something but is not a string.
+func WrongType(arg, resource string, v wire.Value) error {
+	return New(Invalid, "invalid type '%s' for arg '%s' in %s", v.TypeName(), arg, resource)
+}
+
+func quote(v wire.Value) string {
+	if text, ok := v.Text(); ok {
+		return "'" + string(text) + "'"
+	}
+	return "'" + v.String() + "'"
+}
