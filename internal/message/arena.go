@@ -1,0 +1,100 @@
+package message
+
+import (
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// arena is a buffer in which the pieces of a message are encoded one after
+// another. A finished piece stays valid when the buffer grows and moves.
+type arena []byte
+
+// arenaFor empties scratch for a rewrite of m. If m is itself a view on
+// scratch, as after an earlier rewrite, it starts a new buffer instead.
+func arenaFor(m *Message, scratch []byte) arena {
+	for _, view := range [...][]byte{m.Exchange, m.RoutingKey, m.Properties, m.Trail} {
+		if len(view) > 0 && address(view)-address(scratch) < uintptr(cap(scratch)) {
+			return make(arena, 0, cap(scratch))
+		}
+	}
+	return scratch[:0]
+}
+
+func address(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+// since returns the piece that began when the arena had that length.
+func (a *arena) since(start int) []byte {
+	if start == len(*a) {
+		return nil
+	}
+	return (*a)[start:len(*a):len(*a)]
+}
+
+// keep copies data into the arena as one piece.
+func keep[S wire.Text](a *arena, data S) []byte {
+	start := len(*a)
+	*a = append(*a, data...)
+	return a.since(start)
+}
+
+// text returns a string value whose bytes are in the arena.
+func (a *arena) text(s string) wire.Value {
+	return wire.Value{Tag: wire.TagString, Data: keep(a, s)}
+}
+
+// addField continues a table.
+func (a *arena) addField(name string, v wire.Value) {
+	*a = arena(wire.Table(*a).Append(name, v))
+}
+
+// addItem continues an array with a string or a table.
+func (a *arena) addItem(tag byte, data []byte) {
+	*a = append(binary.BigEndian.AppendUint32(append(*a, tag), uint32(len(data))), data...)
+}
+
+// field is a named value to be set in a table.
+type field struct {
+	name  string
+	value wire.Value
+}
+
+// merge returns table with the changes, which are sorted by name, made to it.
+// A sorted table stays sorted.
+func (a *arena) merge(table wire.Table, changes []field) wire.Table {
+	start, next := len(*a), 0
+	for rawName, v := range table.All() {
+		// A conversion would allocate for a long name. This view ends with the iteration.
+		name := unsafe.String(unsafe.SliceData(rawName), len(rawName))
+		for ; next < len(changes) && changes[next].name <= name; next++ {
+			a.addField(changes[next].name, changes[next].value)
+		}
+		if !replaces(changes[:next], name) {
+			a.addField(name, v)
+		}
+	}
+	for _, change := range changes[next:] {
+		a.addField(change.name, change.value)
+	}
+	return a.since(start)
+}
+
+func replaces(changes []field, name string) bool {
+	for i := range changes {
+		if changes[i].name == name {
+			return true
+		}
+	}
+	return false
+}
+
+// properties encodes fields with the changes made to their headers.
+func (a *arena) properties(fields *wire.Fields, changes []field) wire.Properties {
+	changed := *fields
+	changed.Headers = a.merge(fields.Headers, changes)
+	changed.Present |= wire.HasHeaders
+	start := len(*a)
+	*a = arena(changed.Append(*a))
+	return a.since(start)
+}

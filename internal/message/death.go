@@ -1,0 +1,195 @@
+package message
+
+import (
+	"math"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// Reason is why a message left a queue as a dead letter.
+type Reason uint8
+
+// The reasons for a death.
+const (
+	Expired Reason = iota
+	MaxLen
+	Rejected
+	DeliveryLimit
+)
+
+// String returns the reason as x-death words it.
+func (r Reason) String() string {
+	switch r {
+	case Expired:
+		return "expired"
+	case MaxLen:
+		return "maxlen"
+	case Rejected:
+		return "rejected"
+	case DeliveryLimit:
+		return "delivery_limit"
+	}
+	return "unknown"
+}
+
+// Death says where and why a message died, and where its dead letter goes.
+type Death struct {
+	Queue         string
+	Reason        Reason
+	Exchange      string // the dead-letter exchange
+	RoutingKey    string // replaces the key, CC and BCC, if HasRoutingKey
+	HasRoutingKey bool
+	Now           int64 // Unix milliseconds
+}
+
+const (
+	headerDeath      = "x-death"
+	headerFirstQueue = "x-first-death-queue"
+)
+
+// Die turns m into its dead letter: the death is recorded in the headers and
+// in Trail, the expiration goes, and the exchange becomes d.Exchange.
+//
+// What changes is a view on scratch, which is returned for reuse once m has
+// been stored or cloned.
+func (m *Message) Die(d Death, scratch []byte) []byte {
+	var fields wire.Fields
+	if m.Properties.Parse(&fields) != nil {
+		// Only a damaged record gets here. Its body is still worth delivering.
+		fields = wire.Fields{}
+	}
+	a := arenaFor(m, scratch)
+	queue, reason := a.text(d.Queue), a.text(d.Reason.String())
+	exchange := wire.Value{Tag: wire.TagString, Data: m.Exchange}
+
+	history, _ := fields.Headers.Get(headerDeath)
+	if !wellFormed(history) {
+		history = wire.Value{}
+	}
+	entry := a.repeatedEntry(history, queue, reason)
+	if entry == nil {
+		entry = a.firstEntry(m, &fields, queue, reason, d.Now)
+	}
+	changes := append(make([]field, 0, 7), field{headerDeath, a.withNewest(history, entry, queue, reason)})
+	if len(history.Data) == 0 || !has(fields.Headers, headerFirstQueue) {
+		changes = append(changes,
+			field{"x-first-death-exchange", exchange}, field{headerFirstQueue, queue}, field{"x-first-death-reason", reason})
+	}
+	changes = append(changes,
+		field{"x-last-death-exchange", exchange}, field{"x-last-death-queue", queue}, field{"x-last-death-reason", reason})
+	fields.Present &^= wire.HasExpiration
+	m.Properties = a.properties(&fields, changes)
+
+	m.Trail = a.trailAfter(m.Trail, d.Queue, d.Reason)
+	m.Exchange = keep(&a, d.Exchange)
+	if d.HasRoutingKey {
+		// The CC header stays, as in RabbitMQ, but routes no more.
+		m.RoutingKey, m.HasCC, m.BCC = keep(&a, d.RoutingKey), false, nil
+	}
+	return a
+}
+
+func has(table wire.Table, name string) bool {
+	_, ok := table.Get(name)
+	return ok
+}
+
+// trailAfter extends the trail. A reject is a client's decision, so a loop
+// through it is no cycle and the trail starts afresh.
+func (a *arena) trailAfter(trail Names, queue string, reason Reason) Names {
+	if reason == Rejected {
+		return nil
+	}
+	if trail.Contains(queue) {
+		return trail
+	}
+	start := len(*a)
+	*a = appendField(append(*a, trail...), queue)
+	return a.since(start)
+}
+
+// deathEntry is what identifies and counts one table of x-death.
+type deathEntry struct {
+	queue, reason wire.Value
+	count         int64
+}
+
+// readEntry is lenient about integer widths and string tags, which clients
+// change when they republish.
+func readEntry(item wire.Value) (entry deathEntry, ok bool) {
+	table, _ := item.Table()
+	var hasQueue, hasReason, hasCount bool
+	for name, v := range table.All() {
+		switch string(name) {
+		case "count":
+			entry.count, hasCount = v.Int()
+		case "queue":
+			entry.queue = v
+			_, hasQueue = v.Text()
+		case "reason":
+			entry.reason = v
+			_, hasReason = v.Text()
+		}
+	}
+	return entry, hasQueue && hasReason && hasCount && entry.count >= 0 && entry.count < math.MaxInt64
+}
+
+func (e deathEntry) is(queue, reason wire.Value) bool {
+	return e.queue.Equal(queue) && e.reason.Equal(reason)
+}
+
+func wellFormed(history wire.Value) bool {
+	for item := range history.Items() {
+		if _, ok := readEntry(item); !ok {
+			return false
+		}
+	}
+	return history.Tag == wire.TagArray
+}
+
+// repeatedEntry returns the entry for that queue and reason with its count
+// raised and the rest as at the first such death, or nil if there was none.
+func (a *arena) repeatedEntry(history, queue, reason wire.Value) wire.Table {
+	for item := range history.Items() {
+		if entry, _ := readEntry(item); entry.is(queue, reason) {
+			return a.merge(item.Data, []field{{"count", wire.Int64(entry.count + 1)}})
+		}
+	}
+	return nil
+}
+
+func (a *arena) firstEntry(m *Message, fields *wire.Fields, queue, reason wire.Value, nowMS int64) wire.Table {
+	start := len(*a)
+	a.addItem(wire.TagString, m.RoutingKey)
+	for item := range m.cc().Items() {
+		if item.Tag == wire.TagString {
+			a.addItem(wire.TagString, item.Data)
+		}
+	}
+	keys := wire.Value{Tag: wire.TagArray, Data: a.since(start)}
+
+	start = len(*a)
+	a.addField("count", wire.Int64(1))
+	a.addField("exchange", wire.Value{Tag: wire.TagString, Data: m.Exchange})
+	if fields.Present&wire.HasExpiration != 0 {
+		a.addField("original-expiration", wire.Value{Tag: wire.TagString, Data: fields.Expiration})
+	}
+	a.addField("queue", queue)
+	a.addField("reason", reason)
+	a.addField("routing-keys", keys)
+	a.addField("time", wire.Timestamp(uint64(nowMS/1000)))
+	return a.since(start)
+}
+
+// withNewest returns the history with newest at its front, in place of any
+// other entry for that queue and reason.
+func (a *arena) withNewest(history wire.Value, newest wire.Table, queue, reason wire.Value) wire.Value {
+	start := len(*a)
+	a.addItem(wire.TagTable, newest)
+	for item := range history.Items() {
+		if entry, _ := readEntry(item); !entry.is(queue, reason) {
+			a.addItem(wire.TagTable, item.Data)
+		}
+	}
+	return wire.Value{Tag: wire.TagArray, Data: a.since(start)}
+}

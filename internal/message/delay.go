@@ -1,0 +1,94 @@
+package message
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// MaxDelay is the longest delay, in milliseconds: 100 years of 365¼ days.
+const MaxDelay = 36_525 * 24 * 60 * 60 * 1000
+
+const headerDelay = "x-delay"
+
+// Delay reads the x-delay header, and reports whether there is one. The message
+// must be held if ms is above 0. A fraction is rounded up, so that the message
+// is never early, but anything below 1 is no delay, and neither is null or "".
+//
+// The error is a refusal of a value that is no number or is above MaxDelay.
+func (m *Message) Delay() (ms int64, present bool, err error) {
+	v, present := m.Properties.Headers().Get(headerDelay)
+	if !present {
+		return 0, false, nil
+	}
+	switch asked, ok := delayNumber(v); {
+	case !ok:
+		return 0, true, refusal.New(refusal.Invalid,
+			"invalid header '%s': %s (%s) is not a number of milliseconds", headerDelay, v.String(), v.TypeName())
+	case asked > MaxDelay:
+		return 0, true, refusal.New(refusal.Invalid,
+			"invalid header '%s': %s is more than 100 years (%d ms)", headerDelay, v.String(), int64(MaxDelay))
+	case asked < 1:
+		return 0, true, nil
+	default:
+		return int64(math.Ceil(asked)), true, nil
+	}
+}
+
+// delayNumber reads any numeric type or numeric string. A float64 holds every
+// whole number up to MaxDelay exactly.
+func delayNumber(v wire.Value) (float64, bool) {
+	if n, ok := v.Int(); ok {
+		return float64(n), true
+	}
+	if f, ok := v.Float(); ok {
+		return f, !math.IsNaN(f)
+	}
+	text, ok := v.Text()
+	if !ok {
+		return 0, v.Tag == wire.TagVoid
+	}
+	if text = bytes.TrimSpace(text); len(text) == 0 {
+		return 0, true
+	}
+	// ParseFloat alone would also take "NaN", "Inf" and hexadecimal.
+	if len(bytes.TrimLeft(text, "0123456789+-.eE")) > 0 {
+		return 0, false
+	}
+	f, err := strconv.ParseFloat(string(text), 64)
+	return f, err == nil
+}
+
+// MarkDelayed makes x-delay say that the delay has been served: it is truncated
+// to a whole number and negated, so that no exchange holds the message again.
+// Nothing changes unless Delay is above 0.
+//
+// The new Properties are a view on scratch, which is returned for reuse once m
+// has been stored or cloned.
+func (m *Message) MarkDelayed(scratch []byte) []byte {
+	var fields wire.Fields
+	if m.Properties.Parse(&fields) != nil {
+		return scratch
+	}
+	sent, _ := fields.Headers.Get(headerDelay)
+	asked, ok := delayNumber(sent)
+	if !ok || asked < 1 || asked > MaxDelay {
+		return scratch
+	}
+	a := arenaFor(m, scratch)
+	var served wire.Value
+	switch negated := -int64(asked); {
+	case sent.Tag == wire.TagString || sent.Tag == wire.TagBytes:
+		a = strconv.AppendInt(a, negated, 10)
+		served = wire.Value{Tag: sent.Tag, Data: a.since(0)}
+	case sent.Tag == wire.TagInt64 || sent.Tag == wire.TagInt64Alt || negated < math.MinInt32:
+		served = wire.Int64(negated)
+	default: // Python clients misread a negative int64
+		served = wire.Int32(int32(negated))
+	}
+	m.Properties = a.properties(&fields, []field{{headerDelay, served}})
+	return a
+}

@@ -1,0 +1,122 @@
+package message
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/bits"
+)
+
+// A record is a byte of these flags, and then:
+//
+//	exchange, routing key, properties    each after its length
+//	BCC, trail                           each after its length, if flagged
+//	body after its length, or reference and size if flagged
+//
+// Every number is a varint. Records are stored: a flag never changes meaning.
+const (
+	flagCC byte = 1 << iota
+	flagBCC
+	flagTrail
+	flagBodyRef
+
+	knownFlags = flagCC | flagBCC | flagTrail | flagBodyRef
+)
+
+// ErrDamaged is what Decode returns for bytes that Append did not write.
+var ErrDamaged = errors.New("damaged message record")
+
+// Size returns the number of bytes that Append adds.
+func (m *Message) Size() int {
+	size := 1 + fieldSize(m.Exchange) + fieldSize(m.RoutingKey) + fieldSize(m.Properties)
+	if len(m.BCC) > 0 {
+		size += fieldSize(m.BCC)
+	}
+	if len(m.Trail) > 0 {
+		size += fieldSize(m.Trail)
+	}
+	if m.BodyRef != 0 {
+		return size + varintSize(m.BodyRef) + varintSize(uint64(m.BodySize))
+	}
+	return size + fieldSize(m.Body)
+}
+
+func fieldSize(field []byte) int { return varintSize(uint64(len(field))) + len(field) }
+
+func varintSize(n uint64) int { return (bits.Len64(n|1) + 6) / 7 }
+
+// Append adds the message's record to dst.
+func (m *Message) Append(dst []byte) []byte {
+	flagsAt := len(dst)
+	dst = append(dst, 0)
+	if m.HasCC {
+		dst[flagsAt] |= flagCC
+	}
+	dst = appendField(dst, m.Exchange)
+	dst = appendField(dst, m.RoutingKey)
+	dst = appendField(dst, m.Properties)
+	if len(m.BCC) > 0 {
+		dst[flagsAt] |= flagBCC
+		dst = appendField(dst, m.BCC)
+	}
+	if len(m.Trail) > 0 {
+		dst[flagsAt] |= flagTrail
+		dst = appendField(dst, m.Trail)
+	}
+	if m.BodyRef != 0 {
+		dst[flagsAt] |= flagBodyRef
+		return binary.AppendUvarint(binary.AppendUvarint(dst, m.BodyRef), uint64(m.BodySize))
+	}
+	return appendField(dst, m.Body)
+}
+
+// Decode overwrites m with views on record, which must be one whole record and
+// no more. On an error m is left empty.
+func (m *Message) Decode(record []byte) error {
+	*m = Message{}
+	if len(record) == 0 || record[0]&^knownFlags != 0 {
+		return ErrDamaged
+	}
+	flags, r := record[0], recordReader{rest: record[1:]}
+	m.HasCC = flags&flagCC != 0
+	m.Exchange, m.RoutingKey, m.Properties = r.field(), r.field(), r.field()
+	if flags&flagBCC != 0 {
+		m.BCC = r.field()
+	}
+	if flags&flagTrail != 0 {
+		m.Trail = r.field()
+	}
+	if flags&flagBodyRef != 0 {
+		m.BodyRef, m.BodySize = r.number(1, math.MaxUint64), int(r.number(0, math.MaxInt32))
+	} else {
+		m.Body = r.field()
+		m.BodySize = len(m.Body)
+	}
+	if r.failed || len(r.rest) > 0 {
+		*m = Message{}
+		return ErrDamaged
+	}
+	return nil
+}
+
+// recordReader remembers a failed read, so that Decode checks only once.
+type recordReader struct {
+	rest   []byte
+	failed bool
+}
+
+func (r *recordReader) field() []byte {
+	field, rest, ok := cutField(r.rest)
+	r.rest, r.failed = rest, r.failed || !ok
+	return field
+}
+
+func (r *recordReader) number(lowest, highest uint64) uint64 {
+	n, size := binary.Uvarint(r.rest)
+	if size <= 0 || n < lowest || n > highest {
+		r.failed = true
+		return 0
+	}
+	r.rest = r.rest[size:]
+	return n
+}
