@@ -1,0 +1,139 @@
+package exchange
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/duemq/duemq/internal/message"
+)
+
+// topicMatcher keeps patterns in a trie of words and runs the trie as a
+// nondeterministic automaton: it carries the set of nodes that the words so
+// far can lead to. A node joins that set at most once for each word, so no
+// pattern costs more than words × nodes, however many "#" it has.
+type topicMatcher[Q any] struct {
+	root topicNode[Q]
+	step uint64 // counts the sets built, to stamp their nodes
+}
+
+type topicNode[Q any] struct {
+	parent     *topicNode[Q]
+	word       string // the edge from parent
+	literals   map[string]*topicNode[Q]
+	star, hash *topicNode[Q]
+	patterns   bucket[Q] // the bindings whose pattern ends here
+	step       uint64    // the last set that this node was in
+}
+
+func (n *topicNode[Q]) child(word string) *topicNode[Q] {
+	switch word {
+	case "*":
+		return n.star
+	case "#":
+		return n.hash
+	}
+	return n.literals[word]
+}
+
+// setChild adds an edge, or removes it if child is nil.
+func (n *topicNode[Q]) setChild(word string, child *topicNode[Q]) {
+	switch {
+	case word == "*":
+		n.star = child
+	case word == "#":
+		n.hash = child
+	case child == nil:
+		if delete(n.literals, word); len(n.literals) == 0 {
+			n.literals = nil
+		}
+	case n.literals == nil:
+		n.literals = map[string]*topicNode[Q]{word: child}
+	default:
+		n.literals[word] = child
+	}
+}
+
+func (n *topicNode[Q]) leaf() bool {
+	return n.literals == nil && n.star == nil && n.hash == nil
+}
+
+// nodeOf returns the node where pattern ends, and makes it if need be.
+func (t *topicMatcher[Q]) nodeOf(pattern string) *topicNode[Q] {
+	node := &t.root
+	if pattern == "" { // no words, rather than one empty word
+		return node
+	}
+	for word := range strings.SplitSeq(pattern, ".") {
+		child := node.child(word)
+		if child == nil {
+			child = &topicNode[Q]{parent: node, word: word}
+			node.setChild(word, child)
+		}
+		node = child
+	}
+	return node
+}
+
+func (t *topicMatcher[Q]) add(b *binding[Q]) error {
+	t.nodeOf(b.key).patterns.add(b)
+	return nil
+}
+
+func (t *topicMatcher[Q]) remove(b *binding[Q]) {
+	node := t.nodeOf(b.key)
+	node.patterns.remove(b)
+	for ; node.parent != nil && node.leaf() && node.patterns.empty(); node = node.parent {
+		node.parent.setChild(node.word, nil)
+	}
+}
+
+func (t *topicMatcher[Q]) match(_ *message.Message, out *Routes[Q]) {
+	for _, key := range out.keys {
+		t.matchKey(key, out)
+	}
+}
+
+func (t *topicMatcher[Q]) matchKey(key []byte, out *Routes[Q]) {
+	t.step++
+	live, next := t.enter(out.liveNodes[:0], &t.root, out), out.nextNodes
+	for more := len(key) > 0; more && len(live) > 0; {
+		word := key
+		dot := bytes.IndexByte(key, '.')
+		if more = dot >= 0; more {
+			word, key = key[:dot], key[dot+1:]
+		}
+		t.step++
+		next = next[:0]
+		for _, node := range live {
+			if node.word == "#" {
+				next = t.enter(next, node, out)
+			}
+			if node.star != nil {
+				next = t.enter(next, node.star, out)
+			}
+			if node.literals != nil {
+				next = t.enter(next, node.literals[string(word)], out)
+			}
+		}
+		live, next = next, live
+	}
+	for _, node := range live {
+		node.patterns.reach(out)
+	}
+	out.liveNodes, out.nextNodes = live, next
+}
+
+// enter adds node to the set, with the "#" nodes below it, which need no word.
+// A last "#" matches whatever follows, so it is settled at once and a long key
+// need not be read to its end.
+func (t *topicMatcher[Q]) enter(set []*topicNode[Q], node *topicNode[Q], out *Routes[Q]) []*topicNode[Q] {
+	for ; node != nil && node.step != t.step; node = node.hash {
+		node.step = t.step
+		if node.word == "#" && node.leaf() {
+			node.patterns.reach(out)
+		} else {
+			set = append(set, node)
+		}
+	}
+	return set
+}

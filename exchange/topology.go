@@ -1,0 +1,188 @@
+package exchange
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+var errDefaultExchange = refusal.New(refusal.AccessRefused, "operation not permitted on the default exchange")
+
+// Topology is the exchanges of one vhost, the names of its queues, and the
+// bindings between them.
+type Topology[Q any] struct {
+	vhost     string
+	exchanges map[string]*Exchange[Q]
+	queues    map[string]*endpoint[Q]
+	bindings  map[bindingID[Q]]*binding[Q]
+	pass      uint64 // counts the calls of Route
+}
+
+// New returns a topology that has the default exchange and the amq.* ones.
+func New[Q any](vhost string) *Topology[Q] {
+	t := &Topology[Q]{
+		vhost:     vhost,
+		exchanges: map[string]*Exchange[Q]{},
+		queues:    map[string]*endpoint[Q]{},
+		bindings:  map[bindingID[Q]]*binding[Q]{},
+	}
+	for _, spec := range []Spec{
+		{Name: "", Type: Direct},
+		{Name: "amq.direct", Type: Direct},
+		{Name: "amq.fanout", Type: Fanout},
+		{Name: "amq.headers", Type: Headers},
+		{Name: "amq.match", Type: Headers},
+		{Name: "amq.rabbitmq.trace", Type: Topic, Internal: true},
+		{Name: "amq.topic", Type: Topic},
+	} {
+		spec.Durable = true
+		_ = t.create(spec) // only arguments can be refused, and these have none
+	}
+	t.exchanges[""].matcher = defaultMatcher[Q](t.queues)
+	return t
+}
+
+func reserved(name string) bool { return strings.HasPrefix(name, "amq.") }
+
+func (t *Topology[Q]) resource(name string) string {
+	return refusal.Resource("exchange", name, t.vhost)
+}
+
+// Lookup returns the exchange of that name, or nil.
+func (t *Topology[Q]) Lookup(name []byte) *Exchange[Q] { return t.exchanges[string(name)] }
+
+// Find returns the exchange of that name, or a NotFound refusal.
+func (t *Topology[Q]) Find(name string) (*Exchange[Q], error) {
+	x := t.exchanges[name]
+	if x == nil {
+		return nil, refusal.Missing("exchange", name, t.vhost)
+	}
+	return x, nil
+}
+
+// Check answers a passive declare.
+func (t *Topology[Q]) Check(name string) error {
+	if name == "" {
+		return errDefaultExchange
+	}
+	_, err := t.Find(name)
+	return err
+}
+
+// Declare creates an exchange, or checks that the existing one is equivalent.
+func (t *Topology[Q]) Declare(spec Spec) (created bool, err error) {
+	if !knownType(spec.Type) {
+		return false, refusal.New(refusal.Invalid, "unknown exchange type '%s'", spec.Type)
+	}
+	if spec.Name == "" {
+		return false, errDefaultExchange
+	}
+	if spec.Args, err = ownArgs(spec.Args); err != nil {
+		return false, err
+	}
+	if x := t.exchanges[spec.Name]; x != nil {
+		return false, checkEquivalent(t.resource(spec.Name), spec, x.spec)
+	}
+	if reserved(spec.Name) {
+		return false, refusal.ReservedName("exchange", spec.Name)
+	}
+	if err = checkLength("exchange name", spec.Name); err != nil {
+		return false, err
+	}
+	err = t.create(spec)
+	return err == nil, err
+}
+
+func (t *Topology[Q]) create(spec Spec) error {
+	x := &Exchange[Q]{spec: spec, delayed: spec.Type == DelayedMessage}
+	x.endpoint = endpoint[Q]{name: spec.Name, durable: spec.Durable, exchange: x}
+	if err := x.configure(t.resource(spec.Name)); err != nil {
+		return err
+	}
+	t.exchanges[spec.Name] = x
+	return nil
+}
+
+func checkEquivalent(resource string, received, current Spec) error {
+	err := cmp.Or(
+		refusal.CompareField("type", resource, received.Type, current.Type),
+		refusal.CompareField("durable", resource, received.Durable, current.Durable),
+		refusal.CompareField("auto_delete", resource, received.AutoDelete, current.AutoDelete),
+		refusal.CompareField("internal", resource, received.Internal, current.Internal),
+		refusal.CompareArg(argAlternate, resource, received.Args, current.Args),
+	)
+	// RabbitMQ lets a redeclaration leave x-delayed-type out, and programs do.
+	if _, sent := received.Args.Get(argDelayedType); err == nil && sent && current.Type == DelayedMessage {
+		return refusal.CompareArg(argDelayedType, resource, received.Args, current.Args)
+	}
+	return err
+}
+
+// Delete removes an exchange with the bindings from it and to it. It is no
+// error if there is none. With ifUnused, bindings from it are a refusal.
+func (t *Topology[Q]) Delete(name string, ifUnused bool) (Removed, error) {
+	x := t.exchanges[name]
+	switch {
+	case name == "":
+		return Removed{}, errDefaultExchange
+	case reserved(name):
+		return Removed{}, refusal.New(refusal.AccessRefused, "deletion of system %s not allowed", t.resource(name))
+	case x == nil:
+		return Removed{}, nil
+	case ifUnused && len(x.outbound) > 0:
+		return Removed{}, refusal.New(refusal.Conflict, "%s in use", t.resource(name))
+	}
+	r := removal[Q]{topology: t}
+	r.doom(x)
+	return r.finish(), nil
+}
+
+// AddQueue makes a queue known, to be bound and to be reached through the
+// default exchange. If the name is known already, only its handle changes.
+func (t *Topology[Q]) AddQueue(name string, q Q, durable bool) {
+	if known := t.queues[name]; known != nil {
+		known.queue = q
+		return
+	}
+	t.queues[name] = &endpoint[Q]{name: name, durable: durable, queue: q}
+}
+
+// RemoveQueue forgets a queue, if it is known, and the bindings to it.
+func (t *Topology[Q]) RemoveQueue(name string) Removed {
+	r := removal[Q]{topology: t}
+	if queue := t.queues[name]; queue != nil {
+		delete(t.queues, name)
+		r.unbindAll(&queue.inbound)
+	}
+	return r.finish()
+}
+
+// Exchanges yields every exchange, the built-in ones too, in order of name.
+// The topology must not change meanwhile.
+func (t *Topology[Q]) Exchanges() iter.Seq[*Exchange[Q]] {
+	return func(yield func(*Exchange[Q]) bool) {
+		for _, name := range slices.Sorted(maps.Keys(t.exchanges)) {
+			if !yield(t.exchanges[name]) {
+				return
+			}
+		}
+	}
+}
+
+// Bindings yields every binding in order of source, without the implicit ones
+// of the default exchange. The topology must not change meanwhile.
+func (t *Topology[Q]) Bindings() iter.Seq[Binding] {
+	return func(yield func(Binding) bool) {
+		for x := range t.Exchanges() {
+			for _, b := range x.outbound {
+				if !yield(b.member.describe().Binding) {
+					return
+				}
+			}
+		}
+	}
+}
