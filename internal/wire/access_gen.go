@@ -23,7 +23,8 @@ func (m *AccessRequest) Append(dst []byte) []byte {
 }
 
 func (m *AccessRequest) Decode(payload []byte) error {
-	c := openMethod(payload, IDAccessRequest)
+	var c arguments
+	c.open(payload, IDAccessRequest)
 	m.Realm = string(c.shortString())
 	bits := c.uint8()
 	m.Exclusive = bits&1 != 0
@@ -49,7 +50,8 @@ func (m *AccessRequestOk) Append(dst []byte) []byte {
 }
 
 func (m *AccessRequestOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDAccessRequestOk)
+	var c arguments
+	c.open(payload, IDAccessRequestOk)
 	m.Ticket = c.uint16()
 	return c.finish()
 }

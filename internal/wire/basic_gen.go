@@ -21,7 +21,8 @@ func (m *BasicQos) Append(dst []byte) []byte {
 }
 
 func (m *BasicQos) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicQos)
+	var c arguments
+	c.open(payload, IDBasicQos)
 	m.PrefetchSize = c.uint32()
 	m.PrefetchCount = c.uint16()
 	bits := c.uint8()
@@ -41,7 +42,8 @@ func (m *BasicQosOk) Append(dst []byte) []byte {
 }
 
 func (m *BasicQosOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicQosOk)
+	var c arguments
+	c.open(payload, IDBasicQosOk)
 	return c.finish()
 }
 
@@ -70,7 +72,8 @@ func (m *BasicConsume) Append(dst []byte) []byte {
 }
 
 func (m *BasicConsume) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicConsume)
+	var c arguments
+	c.open(payload, IDBasicConsume)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	m.ConsumerTag = string(c.shortString())
@@ -98,7 +101,8 @@ func (m *BasicConsumeOk) Append(dst []byte) []byte {
 }
 
 func (m *BasicConsumeOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicConsumeOk)
+	var c arguments
+	c.open(payload, IDBasicConsumeOk)
 	m.ConsumerTag = string(c.shortString())
 	return c.finish()
 }
@@ -120,7 +124,8 @@ func (m *BasicCancel) Append(dst []byte) []byte {
 }
 
 func (m *BasicCancel) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicCancel)
+	var c arguments
+	c.open(payload, IDBasicCancel)
 	m.ConsumerTag = string(c.shortString())
 	bits := c.uint8()
 	m.NoWait = bits&1 != 0
@@ -142,7 +147,8 @@ func (m *BasicCancelOk) Append(dst []byte) []byte {
 }
 
 func (m *BasicCancelOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicCancelOk)
+	var c arguments
+	c.open(payload, IDBasicCancelOk)
 	m.ConsumerTag = string(c.shortString())
 	return c.finish()
 }
@@ -168,7 +174,8 @@ func (m *BasicPublish) Append(dst []byte) []byte {
 }
 
 func (m *BasicPublish) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicPublish)
+	var c arguments
+	c.open(payload, IDBasicPublish)
 	c.uint16()
 	m.Exchange = string(c.shortString())
 	m.RoutingKey = string(c.shortString())
@@ -199,7 +206,8 @@ func (m *BasicReturn) Append(dst []byte) []byte {
 }
 
 func (m *BasicReturn) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicReturn)
+	var c arguments
+	c.open(payload, IDBasicReturn)
 	m.ReplyCode = ReplyCode(c.uint16())
 	m.ReplyText = string(c.shortString())
 	m.Exchange = string(c.shortString())
@@ -230,7 +238,8 @@ func (m *BasicDeliver) Append(dst []byte) []byte {
 }
 
 func (m *BasicDeliver) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicDeliver)
+	var c arguments
+	c.open(payload, IDBasicDeliver)
 	m.ConsumerTag = string(c.shortString())
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
@@ -258,7 +267,8 @@ func (m *BasicGet) Append(dst []byte) []byte {
 }
 
 func (m *BasicGet) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicGet)
+	var c arguments
+	c.open(payload, IDBasicGet)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	bits := c.uint8()
@@ -289,7 +299,8 @@ func (m *BasicGetOk) Append(dst []byte) []byte {
 }
 
 func (m *BasicGetOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicGetOk)
+	var c arguments
+	c.open(payload, IDBasicGetOk)
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
 	m.Redelivered = bits&1 != 0
@@ -312,7 +323,8 @@ func (m *BasicGetEmpty) Append(dst []byte) []byte {
 }
 
 func (m *BasicGetEmpty) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicGetEmpty)
+	var c arguments
+	c.open(payload, IDBasicGetEmpty)
 	c.shortString()
 	return c.finish()
 }
@@ -334,7 +346,8 @@ func (m *BasicAck) Append(dst []byte) []byte {
 }
 
 func (m *BasicAck) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicAck)
+	var c arguments
+	c.open(payload, IDBasicAck)
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
 	m.Multiple = bits&1 != 0
@@ -358,7 +371,8 @@ func (m *BasicReject) Append(dst []byte) []byte {
 }
 
 func (m *BasicReject) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicReject)
+	var c arguments
+	c.open(payload, IDBasicReject)
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
 	m.Requeue = bits&1 != 0
@@ -380,7 +394,8 @@ func (m *BasicRecoverAsync) Append(dst []byte) []byte {
 }
 
 func (m *BasicRecoverAsync) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicRecoverAsync)
+	var c arguments
+	c.open(payload, IDBasicRecoverAsync)
 	bits := c.uint8()
 	m.Requeue = bits&1 != 0
 	return c.finish()
@@ -401,7 +416,8 @@ func (m *BasicRecover) Append(dst []byte) []byte {
 }
 
 func (m *BasicRecover) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicRecover)
+	var c arguments
+	c.open(payload, IDBasicRecover)
 	bits := c.uint8()
 	m.Requeue = bits&1 != 0
 	return c.finish()
@@ -419,7 +435,8 @@ func (m *BasicRecoverOk) Append(dst []byte) []byte {
 }
 
 func (m *BasicRecoverOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicRecoverOk)
+	var c arguments
+	c.open(payload, IDBasicRecoverOk)
 	return c.finish()
 }
 
@@ -441,7 +458,8 @@ func (m *BasicNack) Append(dst []byte) []byte {
 }
 
 func (m *BasicNack) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicNack)
+	var c arguments
+	c.open(payload, IDBasicNack)
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
 	m.Multiple = bits&1 != 0

@@ -15,7 +15,8 @@ func (m *ChannelOpen) Append(dst []byte) []byte {
 }
 
 func (m *ChannelOpen) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelOpen)
+	var c arguments
+	c.open(payload, IDChannelOpen)
 	c.shortString()
 	return c.finish()
 }
@@ -33,7 +34,8 @@ func (m *ChannelOpenOk) Append(dst []byte) []byte {
 }
 
 func (m *ChannelOpenOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelOpenOk)
+	var c arguments
+	c.open(payload, IDChannelOpenOk)
 	c.longString()
 	return c.finish()
 }
@@ -53,7 +55,8 @@ func (m *ChannelFlow) Append(dst []byte) []byte {
 }
 
 func (m *ChannelFlow) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelFlow)
+	var c arguments
+	c.open(payload, IDChannelFlow)
 	bits := c.uint8()
 	m.Active = bits&1 != 0
 	return c.finish()
@@ -74,7 +77,8 @@ func (m *ChannelFlowOk) Append(dst []byte) []byte {
 }
 
 func (m *ChannelFlowOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelFlowOk)
+	var c arguments
+	c.open(payload, IDChannelFlowOk)
 	bits := c.uint8()
 	m.Active = bits&1 != 0
 	return c.finish()
@@ -99,7 +103,8 @@ func (m *ChannelClose) Append(dst []byte) []byte {
 }
 
 func (m *ChannelClose) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelClose)
+	var c arguments
+	c.open(payload, IDChannelClose)
 	m.ReplyCode = ReplyCode(c.uint16())
 	m.ReplyText = string(c.shortString())
 	m.Cause = MethodID(c.uint32())
@@ -118,6 +123,7 @@ func (m *ChannelCloseOk) Append(dst []byte) []byte {
 }
 
 func (m *ChannelCloseOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDChannelCloseOk)
+	var c arguments
+	c.open(payload, IDChannelCloseOk)
 	return c.finish()
 }

@@ -17,7 +17,8 @@ func (m *ConfirmSelect) Append(dst []byte) []byte {
 }
 
 func (m *ConfirmSelect) Decode(payload []byte) error {
-	c := openMethod(payload, IDConfirmSelect)
+	var c arguments
+	c.open(payload, IDConfirmSelect)
 	bits := c.uint8()
 	m.NoWait = bits&1 != 0
 	return c.finish()
@@ -35,6 +36,7 @@ func (m *ConfirmSelectOk) Append(dst []byte) []byte {
 }
 
 func (m *ConfirmSelectOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConfirmSelectOk)
+	var c arguments
+	c.open(payload, IDConfirmSelectOk)
 	return c.finish()
 }

@@ -25,7 +25,8 @@ func (m *ConnectionStart) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionStart) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionStart)
+	var c arguments
+	c.open(payload, IDConnectionStart)
 	m.VersionMajor = c.uint8()
 	m.VersionMinor = c.uint8()
 	m.ServerProperties = c.table()
@@ -55,7 +56,8 @@ func (m *ConnectionStartOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionStartOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionStartOk)
+	var c arguments
+	c.open(payload, IDConnectionStartOk)
 	m.ClientProperties = c.table()
 	m.Mechanism = string(c.shortString())
 	m.Response = string(c.longString())
@@ -78,7 +80,8 @@ func (m *ConnectionSecure) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionSecure) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionSecure)
+	var c arguments
+	c.open(payload, IDConnectionSecure)
 	m.Challenge = string(c.longString())
 	return c.finish()
 }
@@ -98,7 +101,8 @@ func (m *ConnectionSecureOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionSecureOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionSecureOk)
+	var c arguments
+	c.open(payload, IDConnectionSecureOk)
 	m.Response = string(c.longString())
 	return c.finish()
 }
@@ -122,7 +126,8 @@ func (m *ConnectionTune) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionTune) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionTune)
+	var c arguments
+	c.open(payload, IDConnectionTune)
 	m.ChannelMax = c.uint16()
 	m.FrameMax = c.uint32()
 	m.Heartbeat = c.uint16()
@@ -148,7 +153,8 @@ func (m *ConnectionTuneOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionTuneOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionTuneOk)
+	var c arguments
+	c.open(payload, IDConnectionTuneOk)
 	m.ChannelMax = c.uint16()
 	m.FrameMax = c.uint32()
 	m.Heartbeat = c.uint16()
@@ -172,7 +178,8 @@ func (m *ConnectionOpen) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionOpen) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionOpen)
+	var c arguments
+	c.open(payload, IDConnectionOpen)
 	m.VirtualHost = string(c.shortString())
 	c.shortString()
 	c.uint8()
@@ -192,7 +199,8 @@ func (m *ConnectionOpenOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionOpenOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionOpenOk)
+	var c arguments
+	c.open(payload, IDConnectionOpenOk)
 	c.shortString()
 	return c.finish()
 }
@@ -216,7 +224,8 @@ func (m *ConnectionClose) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionClose) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionClose)
+	var c arguments
+	c.open(payload, IDConnectionClose)
 	m.ReplyCode = ReplyCode(c.uint16())
 	m.ReplyText = string(c.shortString())
 	m.Cause = MethodID(c.uint32())
@@ -235,7 +244,8 @@ func (m *ConnectionCloseOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionCloseOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionCloseOk)
+	var c arguments
+	c.open(payload, IDConnectionCloseOk)
 	return c.finish()
 }
 
@@ -254,7 +264,8 @@ func (m *ConnectionBlocked) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionBlocked) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionBlocked)
+	var c arguments
+	c.open(payload, IDConnectionBlocked)
 	m.Reason = string(c.shortString())
 	return c.finish()
 }
@@ -271,7 +282,8 @@ func (m *ConnectionUnblocked) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionUnblocked) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionUnblocked)
+	var c arguments
+	c.open(payload, IDConnectionUnblocked)
 	return c.finish()
 }
 
@@ -292,7 +304,8 @@ func (m *ConnectionUpdateSecret) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionUpdateSecret) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionUpdateSecret)
+	var c arguments
+	c.open(payload, IDConnectionUpdateSecret)
 	m.NewSecret = string(c.longString())
 	m.Reason = string(c.shortString())
 	return c.finish()
@@ -310,6 +323,7 @@ func (m *ConnectionUpdateSecretOk) Append(dst []byte) []byte {
 }
 
 func (m *ConnectionUpdateSecretOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDConnectionUpdateSecretOk)
+	var c arguments
+	c.open(payload, IDConnectionUpdateSecretOk)
 	return c.finish()
 }

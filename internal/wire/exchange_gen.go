@@ -28,7 +28,8 @@ func (m *ExchangeDeclare) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeDeclare) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeDeclare)
+	var c arguments
+	c.open(payload, IDExchangeDeclare)
 	c.uint16()
 	m.Exchange = string(c.shortString())
 	m.Type = string(c.shortString())
@@ -54,7 +55,8 @@ func (m *ExchangeDeclareOk) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeDeclareOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeDeclareOk)
+	var c arguments
+	c.open(payload, IDExchangeDeclareOk)
 	return c.finish()
 }
 
@@ -77,7 +79,8 @@ func (m *ExchangeDelete) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeDelete) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeDelete)
+	var c arguments
+	c.open(payload, IDExchangeDelete)
 	c.uint16()
 	m.Exchange = string(c.shortString())
 	bits := c.uint8()
@@ -98,7 +101,8 @@ func (m *ExchangeDeleteOk) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeDeleteOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeDeleteOk)
+	var c arguments
+	c.open(payload, IDExchangeDeleteOk)
 	return c.finish()
 }
 
@@ -126,7 +130,8 @@ func (m *ExchangeBind) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeBind) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeBind)
+	var c arguments
+	c.open(payload, IDExchangeBind)
 	c.uint16()
 	m.Destination = string(c.shortString())
 	m.Source = string(c.shortString())
@@ -149,7 +154,8 @@ func (m *ExchangeBindOk) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeBindOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeBindOk)
+	var c arguments
+	c.open(payload, IDExchangeBindOk)
 	return c.finish()
 }
 
@@ -177,7 +183,8 @@ func (m *ExchangeUnbind) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeUnbind) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeUnbind)
+	var c arguments
+	c.open(payload, IDExchangeUnbind)
 	c.uint16()
 	m.Destination = string(c.shortString())
 	m.Source = string(c.shortString())
@@ -200,6 +207,7 @@ func (m *ExchangeUnbindOk) Append(dst []byte) []byte {
 }
 
 func (m *ExchangeUnbindOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDExchangeUnbindOk)
+	var c arguments
+	c.open(payload, IDExchangeUnbindOk)
 	return c.finish()
 }

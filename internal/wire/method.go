@@ -74,12 +74,12 @@ type arguments struct {
 	tableErr error
 }
 
-func openMethod(payload []byte, id MethodID) arguments {
-	c := arguments{cursor: cursor{rest: payload}, id: id}
+// open fills c in place: returning a struct this large doubles the cost of a small method.
+func (c *arguments) open(payload []byte, id MethodID) {
+	c.rest, c.id = payload, id
 	if MethodID(c.uint32()) != id {
 		c.fail()
 	}
-	return c
 }
 
 // table reads, validates and copies a table. An empty one is nil.

@@ -26,7 +26,8 @@ func (m *QueueDeclare) Append(dst []byte) []byte {
 }
 
 func (m *QueueDeclare) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueDeclare)
+	var c arguments
+	c.open(payload, IDQueueDeclare)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	bits := c.uint8()
@@ -58,7 +59,8 @@ func (m *QueueDeclareOk) Append(dst []byte) []byte {
 }
 
 func (m *QueueDeclareOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueDeclareOk)
+	var c arguments
+	c.open(payload, IDQueueDeclareOk)
 	m.Queue = string(c.shortString())
 	m.MessageCount = c.uint32()
 	m.ConsumerCount = c.uint32()
@@ -89,7 +91,8 @@ func (m *QueueBind) Append(dst []byte) []byte {
 }
 
 func (m *QueueBind) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueBind)
+	var c arguments
+	c.open(payload, IDQueueBind)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	m.Exchange = string(c.shortString())
@@ -112,7 +115,8 @@ func (m *QueueBindOk) Append(dst []byte) []byte {
 }
 
 func (m *QueueBindOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueBindOk)
+	var c arguments
+	c.open(payload, IDQueueBindOk)
 	return c.finish()
 }
 
@@ -134,7 +138,8 @@ func (m *QueuePurge) Append(dst []byte) []byte {
 }
 
 func (m *QueuePurge) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueuePurge)
+	var c arguments
+	c.open(payload, IDQueuePurge)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	bits := c.uint8()
@@ -157,7 +162,8 @@ func (m *QueuePurgeOk) Append(dst []byte) []byte {
 }
 
 func (m *QueuePurgeOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueuePurgeOk)
+	var c arguments
+	c.open(payload, IDQueuePurgeOk)
 	m.MessageCount = c.uint32()
 	return c.finish()
 }
@@ -182,7 +188,8 @@ func (m *QueueDelete) Append(dst []byte) []byte {
 }
 
 func (m *QueueDelete) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueDelete)
+	var c arguments
+	c.open(payload, IDQueueDelete)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	bits := c.uint8()
@@ -207,7 +214,8 @@ func (m *QueueDeleteOk) Append(dst []byte) []byte {
 }
 
 func (m *QueueDeleteOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueDeleteOk)
+	var c arguments
+	c.open(payload, IDQueueDeleteOk)
 	m.MessageCount = c.uint32()
 	return c.finish()
 }
@@ -234,7 +242,8 @@ func (m *QueueUnbind) Append(dst []byte) []byte {
 }
 
 func (m *QueueUnbind) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueUnbind)
+	var c arguments
+	c.open(payload, IDQueueUnbind)
 	c.uint16()
 	m.Queue = string(c.shortString())
 	m.Exchange = string(c.shortString())
@@ -255,6 +264,7 @@ func (m *QueueUnbindOk) Append(dst []byte) []byte {
 }
 
 func (m *QueueUnbindOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDQueueUnbindOk)
+	var c arguments
+	c.open(payload, IDQueueUnbindOk)
 	return c.finish()
 }

@@ -14,7 +14,8 @@ func (m *TxSelect) Append(dst []byte) []byte {
 }
 
 func (m *TxSelect) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxSelect)
+	var c arguments
+	c.open(payload, IDTxSelect)
 	return c.finish()
 }
 
@@ -30,7 +31,8 @@ func (m *TxSelectOk) Append(dst []byte) []byte {
 }
 
 func (m *TxSelectOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxSelectOk)
+	var c arguments
+	c.open(payload, IDTxSelectOk)
 	return c.finish()
 }
 
@@ -46,7 +48,8 @@ func (m *TxCommit) Append(dst []byte) []byte {
 }
 
 func (m *TxCommit) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxCommit)
+	var c arguments
+	c.open(payload, IDTxCommit)
 	return c.finish()
 }
 
@@ -62,7 +65,8 @@ func (m *TxCommitOk) Append(dst []byte) []byte {
 }
 
 func (m *TxCommitOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxCommitOk)
+	var c arguments
+	c.open(payload, IDTxCommitOk)
 	return c.finish()
 }
 
@@ -78,7 +82,8 @@ func (m *TxRollback) Append(dst []byte) []byte {
 }
 
 func (m *TxRollback) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxRollback)
+	var c arguments
+	c.open(payload, IDTxRollback)
 	return c.finish()
 }
 
@@ -94,6 +99,7 @@ func (m *TxRollbackOk) Append(dst []byte) []byte {
 }
 
 func (m *TxRollbackOk) Decode(payload []byte) error {
-	c := openMethod(payload, IDTxRollbackOk)
+	var c arguments
+	c.open(payload, IDTxRollbackOk)
 	return c.finish()
 }

@@ -24,7 +24,8 @@ type BasicPublishView struct {
 
 // Decode reads a basic.publish payload without allocating.
 func (m *BasicPublishView) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicPublish)
+	var c arguments
+	c.open(payload, IDBasicPublish)
 	c.uint16()
 	m.Exchange = c.shortString()
 	m.RoutingKey = c.shortString()
@@ -56,7 +57,8 @@ type BasicReturnView struct {
 
 // Decode reads a basic.return payload without allocating.
 func (m *BasicReturnView) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicReturn)
+	var c arguments
+	c.open(payload, IDBasicReturn)
 	m.ReplyCode = ReplyCode(c.uint16())
 	m.ReplyText = c.shortString()
 	m.Exchange = c.shortString()
@@ -88,7 +90,8 @@ type BasicDeliverView struct {
 
 // Decode reads a basic.deliver payload without allocating.
 func (m *BasicDeliverView) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicDeliver)
+	var c arguments
+	c.open(payload, IDBasicDeliver)
 	m.ConsumerTag = c.shortString()
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
@@ -122,7 +125,8 @@ type BasicGetOkView struct {
 
 // Decode reads a basic.get-ok payload without allocating.
 func (m *BasicGetOkView) Decode(payload []byte) error {
-	c := openMethod(payload, IDBasicGetOk)
+	var c arguments
+	c.open(payload, IDBasicGetOk)
 	m.DeliveryTag = c.uint64()
 	bits := c.uint8()
 	m.Redelivered = bits&1 != 0
