@@ -194,7 +194,7 @@ func FuzzTable(f *testing.F) {
 		table, before := Table(data), bytes.Clone(data)
 		if len(data) > 0 {
 			// A value built by hand can have any length.
-			if v := (Value{data[0], data[1:]}); v.String() == "" || !v.Equal(v) {
+			if v := (Value{data[0], data[1:]}); v.String() == "" || !v.Equal(Value{before[0], before[1:]}) {
 				t.Fatalf("%#v has no text or differs from itself", v)
 			}
 		}
