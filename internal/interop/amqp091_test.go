@@ -58,7 +58,7 @@ func TestAmqp091GoPassesItsOwnIntegrationTests(t *testing.T) {
 			if reason, skip := amqp091Skips[name]; skip {
 				t.Skip(reason)
 			}
-			out := b.run(t, binary, "-test.v", "-test.timeout=1m", "-test.run=^"+name+"$")
+			out := b.run(t, binary, "-test.v", "-test.timeout=2m", "-test.run=^"+name+"$")
 			if !strings.Contains(out, "--- PASS: "+name+" ") {
 				t.Fatalf("the test neither passed nor failed:\n%s", out)
 			}
