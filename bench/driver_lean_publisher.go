@@ -1,0 +1,124 @@
+package bench
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const persistent = 2 // the delivery mode
+
+type leanPublisher struct {
+	*leanConnection
+	route     route
+	published atomic.Uint64
+
+	// Reused by publish.
+	fields          wire.Fields
+	out, properties []byte
+
+	// Owned by the reader.
+	confirms  confirmSet
+	fresh     int // confirmed since the last flush
+	confirmed func(int)
+}
+
+func (d leanDriver) publisher(ctx context.Context, r route, confirmed func(int), fail func(error)) (publisher, error) {
+	c, err := dialLean(ctx, d.url, &wire.ConfirmSelect{}, &wire.ConfirmSelectOk{})
+	if err != nil {
+		return nil, err
+	}
+	p := newLeanPublisher(c, r, confirmed)
+	c.serve(p, fail)
+	return p, nil
+}
+
+func newLeanPublisher(c *leanConnection, r route, confirmed func(int)) *leanPublisher {
+	p := &leanPublisher{leanConnection: c, route: r, confirmed: confirmed}
+	p.fields = wire.Fields{Present: wire.HasDeliveryMode, DeliveryMode: persistent}
+	switch r.mechanism {
+	case delayHeader:
+		p.fields.Present |= wire.HasHeaders
+		p.fields.Headers = p.fields.Headers.Append("x-delay", wire.Int32(0))
+	case messageTTL:
+		p.fields.Present |= wire.HasExpiration
+	case noDelay, queueTTL:
+	}
+	return p
+}
+
+func (p *leanPublisher) publish(batch []message) error {
+	p.out = p.out[:0]
+	for _, m := range batch {
+		switch p.route.mechanism {
+		case delayHeader: // the table ends with the value
+			binary.BigEndian.PutUint32(p.fields.Headers[len(p.fields.Headers)-4:], uint32(m.delayMS))
+		case messageTTL:
+			p.fields.Expiration = strconv.AppendInt(p.fields.Expiration[:0], int64(m.delayMS), 10)
+		case noDelay, queueTTL:
+		}
+		p.properties = p.fields.Append(p.properties[:0])
+		p.out = wire.AppendBasicPublish(p.out, leanChannel, p.route.exchange, p.route.keys[m.key], false, false)
+		p.out = wire.AppendContent(p.out, leanChannel, p.properties, m.body, p.frameMax)
+	}
+	p.published.Add(uint64(len(batch)))
+	if err := p.write(p.out); err != nil {
+		return fmt.Errorf("publish: %w", err)
+	}
+	return nil
+}
+
+func (p *leanPublisher) handle(frame wire.Frame) (bool, error) {
+	if frame.MethodID() != wire.IDBasicAck {
+		return false, nil
+	}
+	var ack wire.BasicAck
+	if err := ack.Decode(frame.Payload); err != nil {
+		return true, err
+	}
+	if ack.DeliveryTag > p.published.Load() {
+		return true, fmt.Errorf("the broker confirmed message %d, which was never published", ack.DeliveryTag)
+	}
+	p.fresh += p.confirms.add(ack.DeliveryTag, ack.Multiple)
+	return true, nil
+}
+
+func (p *leanPublisher) flush() error {
+	if p.fresh > 0 {
+		p.confirmed(p.fresh)
+		p.fresh = 0
+	}
+	return nil
+}
+
+// confirmSet counts each confirm once, in whatever order they come.
+type confirmSet struct {
+	floor uint64              // every tag up to this is confirmed
+	above map[uint64]struct{} // confirmed out of order
+}
+
+// add returns by how many tags the floor rose. A tag counts only when all
+// before it do, which keeps above within the publisher's window.
+func (s *confirmSet) add(tag uint64, multiple bool) int {
+	before := s.floor
+	if !multiple && tag > s.floor+1 {
+		if s.above == nil {
+			s.above = map[uint64]struct{}{}
+		}
+		s.above[tag] = struct{}{}
+		return 0
+	}
+	s.floor = max(s.floor, tag)
+	for next := before + 1; len(s.above) > 0; next++ {
+		if _, early := s.above[next]; !early && next > s.floor {
+			break
+		}
+		delete(s.above, next)
+		s.floor = max(s.floor, next)
+	}
+	return int(s.floor - before)
+}

@@ -1,0 +1,53 @@
+package bench
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+const progressSteps = 1000
+
+// progress keeps one line of a terminal up to date. Its zero value shows nothing.
+type progress struct {
+	bar   *progressbar.ProgressBar
+	label string
+}
+
+func newProgress(terminal io.Writer) progress {
+	if terminal == nil {
+		return progress{}
+	}
+	return progress{bar: progressbar.NewOptions(progressSteps, progressbar.OptionSetWriter(terminal),
+		progressbar.OptionSetWidth(10), progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false))}
+}
+
+// named returns the same line with one more word in its label.
+func (p progress) named(step string) progress {
+	p.label += step + ": "
+	return p
+}
+
+func (p progress) show(w Workload, s Sample) {
+	if p.bar == nil {
+		return
+	}
+	published := float64(s.Confirmed) / float64(max(1, w.Count))
+	if w.Duration > 0 {
+		published = min(1, s.Seconds/w.Duration.Seconds())
+	}
+	done := published
+	if w.Kind != Schedule {
+		done *= (1 + float64(s.Received)/float64(max(1, s.Confirmed))) / 2
+	}
+	p.bar.Describe(fmt.Sprintf("%s%s in, %s out", p.label, grouped(s.Confirmed), grouped(s.Received)))
+	// A bar that has reached its end draws no more, and the next step needs it.
+	_ = p.bar.Set(min(int(done*progressSteps), progressSteps-1))
+}
+
+func (p progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

@@ -1,0 +1,195 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	ownProduct    = "DueMQ"
+	delayedType   = "x-delayed-message"
+	removeTimeout = 2 * time.Minute
+)
+
+// mechanism is how a broker is made to hold a message back.
+type mechanism int
+
+const (
+	noDelay     mechanism = iota
+	delayHeader           // x-delay, through a delayed exchange
+	messageTTL            // expiration, in a holding queue that dead-letters
+	queueTTL              // the x-message-ttl of a holding queue that dead-letters
+)
+
+// route is a declared way through a broker: what is published with keys[i] ends in queues[i].
+type route struct {
+	mechanism mechanism
+	ttl       time.Duration // of queueTTL
+	exchange  string
+	keys      []string
+	queues    []string
+}
+
+// topology declares routes under names of its own, and can remove them again.
+// Each call has its own connection, since a refusal may close it.
+type topology struct {
+	url       string
+	prefix    string
+	broker    string // product and version
+	delayed   bool   // whether the broker has delayed exchanges
+	exchanges []string
+	queues    []string
+}
+
+// probeTopology finds out what the broker is and can do. Call remove even after an error.
+func probeTopology(ctx context.Context, url string) (*topology, error) {
+	t := &topology{url: url, prefix: "bench-" + strings.ToLower(rand.Text()[:8])}
+	return t, t.connected(ctx, func(c *amqp091Connection) error {
+		t.broker = describeBroker(c.conn.Properties)
+		err := t.declareExchange(c.channel, t.prefix+".probe", delayedType)
+		t.delayed = err == nil
+		// An unknown type is 406 since RabbitMQ 3.13, and 503 before.
+		if refusal, ok := errors.AsType[*amqp.Error](err); ok &&
+			(refusal.Code == amqp.PreconditionFailed || refusal.Code == amqp.CommandInvalid) {
+			return nil
+		}
+		return err
+	})
+}
+
+func describeBroker(properties amqp.Table) string {
+	product, _ := properties["product"].(string)
+	version, _ := properties["version"].(string)
+	if product == ownProduct {
+		return product // its version property is the RabbitMQ level that it speaks
+	}
+	return strings.TrimSpace(product + " " + version)
+}
+
+func (t *topology) connected(ctx context.Context, use func(*amqp091Connection) error) error {
+	c, err := dialAMQP091(ctx, t.url)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return use(c)
+}
+
+// choose returns the mechanism for a workload, and a note if it is a stand-in.
+func (t *topology) choose(w Workload) (m mechanism, ttl time.Duration, note string) {
+	const lacking = "no delayed exchange, so it used "
+	ttl = ((w.MinDelay + w.MaxDelay) / 2).Truncate(time.Millisecond)
+	switch {
+	case w.Kind == Queue:
+		return noDelay, 0, ""
+	case w.Kind == TTL && w.MinDelay == w.MaxDelay:
+		return queueTTL, ttl, ""
+	case w.Kind == TTL:
+		return messageTTL, 0, ""
+	case t.delayed:
+		return delayHeader, 0, ""
+	case w.Kind == Burst:
+		return messageTTL, 0, lacking + "TTLs that end at one instant plus dead-lettering"
+	default:
+		return queueTTL, ttl, lacking + "one fixed TTL of " + brief(ttl) + " plus dead-lettering"
+	}
+}
+
+// declare makes a route with its own queues, through an exchange that it shares
+// with the other routes of its group.
+func (t *topology) declare(ctx context.Context, group, name string, w Workload) (route, error) {
+	var r route
+	r.mechanism, r.ttl, _ = t.choose(w)
+	kind := amqp.ExchangeDirect
+	r.exchange = t.prefix + "." + group + "-now"
+	if r.mechanism == delayHeader {
+		kind, r.exchange = delayedType, t.prefix+"."+group
+	}
+	for i := range w.Queues {
+		key := fmt.Sprintf("%s.%d", name, i)
+		r.keys, r.queues = append(r.keys, key), append(r.queues, t.prefix+"."+key)
+	}
+	return r, t.connected(ctx, func(c *amqp091Connection) error {
+		if err := t.declareExchange(c.channel, r.exchange, kind); err != nil {
+			return err
+		}
+		for i, key := range r.keys {
+			if err := t.declarePath(c.channel, r, key, r.queues[i]); err != nil {
+				return fmt.Errorf("declare queue %s: %w", r.queues[i], err)
+			}
+		}
+		return nil
+	})
+}
+
+// declareExchange, like declareQueue, notes the name first: an interrupted declare may have worked.
+func (t *topology) declareExchange(channel *amqp.Channel, name, kind string) error {
+	if !slices.Contains(t.exchanges, name) {
+		t.exchanges = append(t.exchanges, name)
+	}
+	var arguments amqp.Table
+	if kind == delayedType {
+		arguments = amqp.Table{"x-delayed-type": amqp.ExchangeDirect}
+	}
+	if err := channel.ExchangeDeclare(name, kind, true, false, false, false, arguments); err != nil {
+		return fmt.Errorf("declare exchange %s: %w", name, err)
+	}
+	return nil
+}
+
+func (t *topology) declareQueue(channel *amqp.Channel, name string, arguments amqp.Table) error {
+	t.queues = append(t.queues, name)
+	_, err := channel.QueueDeclare(name, true, false, false, false, arguments)
+	return err
+}
+
+func (t *topology) declarePath(channel *amqp.Channel, r route, key, queue string) error {
+	if err := t.declareQueue(channel, queue, nil); err != nil {
+		return err
+	}
+	if r.mechanism == messageTTL || r.mechanism == queueTTL {
+		arguments := amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue}
+		if r.mechanism == queueTTL {
+			arguments["x-message-ttl"] = r.ttl.Milliseconds()
+		}
+		queue += ".hold"
+		if err := t.declareQueue(channel, queue, arguments); err != nil {
+			return err
+		}
+	}
+	return channel.QueueBind(queue, key, r.exchange, false, nil)
+}
+
+// remove deletes all that was declared, even if ctx has ended.
+func (t *topology) remove(ctx context.Context) error {
+	if len(t.exchanges) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
+	defer cancel()
+	err := t.connected(ctx, func(c *amqp091Connection) error {
+		for _, name := range t.exchanges {
+			if err := c.channel.ExchangeDelete(name, false, false); err != nil {
+				return err
+			}
+		}
+		// Holding queues go before the queues that they dead-letter into.
+		for _, name := range slices.Backward(t.queues) {
+			if _, err := c.channel.QueueDelete(name, false, false, false); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("remove the exchanges and queues named %s.*: %w", t.prefix, err)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	sampleInterval = 100 * time.Millisecond
+	// minSteadyState is the shortest span over which steady rates mean anything.
+	minSteadyState = 500 * time.Millisecond
+)
+
+// trial watches one stream while it runs, and turns what it saw into a result.
+type trial struct {
+	*stream
+	broker   *process // nil if it is not local
+	progress progress
+	timeline timeline
+
+	steadyFrom, steadyTo Sample // zero until reached
+}
+
+// run publishes and consumes the stream. If beside is set, it is called once
+// publishing has a start time, and what it returns once the messages are in.
+func (t *trial) run(ctx context.Context, beside func() (finish func())) (Result, error) {
+	defer t.close()
+	if err := t.open(ctx); err != nil {
+		return Result{}, err
+	}
+	self := ownProcess()
+	brokerCPU, clientCPU := t.broker.cpuTime(), self.cpuTime()
+	t.start()
+	finish := func() {}
+	if beside != nil {
+		finish = beside()
+	}
+	t.watchPublishing(ctx)
+	t.watchDeliveries(ctx)
+	brokerCPU, clientCPU = t.broker.cpuTime()-brokerCPU, self.cpuTime()-clientCPU
+	finish()
+	if err := context.Cause(ctx); err != nil {
+		return Result{}, err
+	}
+	r := t.result()
+	r.BrokerCPUMicros, r.ClientCPUMicros = microsEach(brokerCPU, r.Confirmed), microsEach(clientCPU, r.Confirmed)
+	return r, nil
+}
+
+func (t *trial) start() {
+	t.begin = t.now()
+	if t.Kind == Burst {
+		t.instant = t.begin + t.burstLead()
+	}
+}
+
+// watchPublishing publishes the stream, and samples until all of it is confirmed.
+func (t *trial) watchPublishing(ctx context.Context) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		t.publish(ctx)
+	}()
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	confirmed, heard := int64(0), t.begin
+	for {
+		select {
+		case <-done:
+			t.sample()
+			return
+		case <-ticker.C:
+		}
+		s, now := t.sample(), t.now()
+		if now >= t.begin+t.MaxDelay && t.steadyFrom == (Sample{}) {
+			t.steadyFrom = s
+		}
+		t.steadyTo = s
+		if s.Confirmed > confirmed || s.Confirmed == t.sent.Load() {
+			confirmed, heard = s.Confirmed, now
+		} else if now-heard > t.Patience {
+			t.fail(fmt.Errorf("the broker confirmed nothing for %v, with %s messages unconfirmed: is it short of memory or disk?",
+				t.Patience, grouped(t.sent.Load()-s.Confirmed)))
+		}
+	}
+}
+
+// watchDeliveries samples until every message is in, or all are due and the
+// broker has been silent for too long. It then waits once more, for doubles.
+func (t *trial) watchDeliveries(ctx context.Context) {
+	allDue := max(t.now()+t.MaxDelay, t.instant)
+	ticker := time.NewTicker(sampleInterval)
+	defer ticker.Stop()
+	for over := t.expected() == 0; !over; {
+		received, last := t.checker.progress()
+		over = received >= t.expected() || t.now() > max(allDue, last)+t.Patience
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			t.sample()
+		}
+	}
+}
+
+// expected is how many messages must arrive within the run.
+func (t *trial) expected() int64 {
+	if t.Kind == Schedule {
+		return 0
+	}
+	return t.confirmed.Load()
+}
+
+func (t *trial) sample() Sample {
+	received, _ := t.checker.progress()
+	s := Sample{
+		Seconds: (t.now() - t.begin).Seconds(), Confirmed: t.confirmed.Load(), Received: received,
+		WorstLateMS: millis(t.checker.takeWorst()), RSSBytes: t.broker.rss(),
+	}
+	t.timeline.add(s)
+	t.progress.show(t.Workload, s)
+	return s
+}
+
+func (t *trial) result() Result {
+	received, lastReceipt := t.checker.progress()
+	r := Result{Confirmed: t.confirmed.Load(), Received: received, Timeline: t.timeline.samples()}
+	r.Faults, r.Lateness = t.checker.verdict(t.expected())
+	r.AcceptedRate = perSecond(r.Confirmed, (time.Duration(t.lastConfirm.Load()) - t.begin).Seconds())
+	r.DeliveredRate = perSecond(received, (lastReceipt - max(t.begin+t.MinDelay, t.instant)).Seconds())
+	if span := t.steadyTo.Seconds - t.steadyFrom.Seconds; t.Duration > 0 && t.steadyFrom != (Sample{}) &&
+		span >= (minSteadyState-2*sampleInterval).Seconds() { // sampling trims either end
+		r.Steady = true
+		r.AcceptedRate = perSecond(t.steadyTo.Confirmed-t.steadyFrom.Confirmed, span)
+		r.DeliveredRate = perSecond(t.steadyTo.Received-t.steadyFrom.Received, span)
+	}
+	r.Checked = "every message was checked"
+	if t.Kind == Schedule {
+		r.Checked = "every publish was confirmed; the messages fall due after the run, so only an early one could be seen"
+	}
+	return r
+}
+
+func perSecond(count int64, seconds float64) float64 {
+	if seconds <= 0 {
+		return 0
+	}
+	return float64(count) / seconds
+}
+
+func microsEach(total time.Duration, count int64) float64 {
+	return float64(max(0, total.Microseconds())) / float64(max(1, count))
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -1,0 +1,184 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Kind names a workload.
+type Kind string
+
+// The workloads. [Defaults] gives each one's usual figures.
+const (
+	Schedule Kind = "schedule" // how fast far-off messages are accepted
+	Flow     Kind = "flow"     // how many delayed messages a second pass through
+	Punctual Kind = "punctual" // how late they are at a fixed rate
+	Burst    Kind = "burst"    // how long messages due at one instant take
+	Queue    Kind = "queue"    // how fast undelayed messages pass through
+	TTL      Kind = "ttl"      // how late expired messages are dead-lettered
+	REST     Kind = "rest"     // how fast messages are accepted over HTTP
+	Restart  Kind = "restart"  // how soon a killed broker is back, and with what
+)
+
+const (
+	maxSize        = 16 << 20
+	maxDelay       = 20 * 24 * time.Hour // in milliseconds, fits the int32 of x-delay
+	maxConnections = 20_000
+	maxQueues      = 100_000
+	maxInFlight    = 1 << 20
+	maxPrefetch    = 1<<16 - 1
+
+	backlogMinDelay = time.Hour
+	backlogMaxDelay = 24 * time.Hour
+)
+
+// Workload is the work that one run gives to a broker. Start from [Defaults].
+type Workload struct {
+	Kind Kind `json:"kind"`
+	// Exactly one of Count and Duration is set.
+	Count    int64         `json:"count,omitempty"`
+	Duration time.Duration `json:"duration_ns,omitempty"`
+	// Rate is in messages a second over all connections. At 0, a timed run of
+	// delayed messages searches for the highest sustained rate, and any other
+	// publishes as fast as confirms allow.
+	Rate int64 `json:"rate,omitempty"`
+	// Delays are drawn evenly from this range, in whole milliseconds.
+	MinDelay time.Duration `json:"min_delay_ns"`
+	MaxDelay time.Duration `json:"max_delay_ns"`
+
+	Size        int   `json:"size"`        // of a body, in bytes
+	Connections int   `json:"connections"` // that publish
+	InFlight    int   `json:"in_flight"`   // unconfirmed messages on each of them
+	Queues      int   `json:"queues"`      // that share the messages
+	Consumers   int   `json:"consumers"`   // connections that share the queues
+	Prefetch    int   `json:"prefetch"`
+	AckEach     bool  `json:"ack_each,omitempty"` // one ack a message, not one for many
+	Backlog     int64 `json:"backlog,omitempty"`  // messages due in 1 to 24 h, loaded first
+
+	// Batch is the number of messages in a request of [REST].
+	Batch int `json:"batch,omitempty"`
+	// Lead is the time from the start of a [Burst] to its instant; 0 picks one from Count.
+	Lead time.Duration `json:"lead_ns,omitempty"`
+	// Trials bounds the runs of a search for the sustained rate.
+	Trials int `json:"trials,omitempty"`
+	// MaxP99, if set, is the most lateness that still counts as sustained.
+	MaxP99 time.Duration `json:"max_p99_ns,omitempty"`
+	// Patience is how long a broker that owes confirms or deliveries may stay silent.
+	Patience time.Duration `json:"patience_ns"`
+}
+
+// Defaults returns the workload that the project's published figures use.
+func Defaults(kind Kind) Workload {
+	w := Workload{
+		Kind: kind, MinDelay: time.Second, MaxDelay: 5 * time.Second,
+		Size: 256, Connections: 1, InFlight: 2000, Queues: 1, Consumers: 1, Prefetch: 5000,
+		Batch: 1, Trials: 4, Patience: 30 * time.Second,
+	}
+	switch kind {
+	case Schedule:
+		w.Count, w.MinDelay, w.MaxDelay = 1_000_000, backlogMinDelay, backlogMaxDelay
+	case Flow:
+		w.Duration = 30 * time.Second
+	case Punctual:
+		w.Duration, w.Rate = 30*time.Second, 20_000
+	case Burst:
+		w.Count, w.MinDelay, w.MaxDelay = 100_000, 0, 0
+	case Queue:
+		w.Duration, w.MinDelay, w.MaxDelay = 10*time.Second, 0, 0
+	case TTL:
+		w.Duration, w.Rate = 30*time.Second, 5000
+	case REST:
+		w.Duration, w.Connections = 10*time.Second, 64
+	case Restart:
+		w.Count, w.Backlog = 20_000, 1_000_000
+	}
+	return w
+}
+
+// searches reports whether the run looks for the highest sustained rate.
+func (w Workload) searches() bool {
+	return w.Rate == 0 && w.Duration > 0 && (w.Kind == Flow || w.Kind == Punctual || w.Kind == TTL)
+}
+
+func (w Workload) validate() error {
+	minSize := stampSize
+	if w.Kind == REST {
+		minSize = bodyText.EncodedLen(stampSize)
+	}
+	return errors.Join(
+		within("size", w.Size, minSize, maxSize),
+		within("connections", w.Connections, 1, maxConnections),
+		within("in-flight", w.InFlight, 1, maxInFlight),
+		within("queues", w.Queues, 1, maxQueues),
+		within("consumers", w.Consumers, 1, maxConnections),
+		within("prefetch", w.Prefetch, 1, maxPrefetch),
+		within("batch", w.Batch, 1, 10_000),
+		within("trials", w.Trials, 1, 100),
+		within("count", w.Count, 0, stampLimit),
+		within("backlog", w.Backlog, 0, stampLimit),
+		within("rate", w.Rate, 0, 100_000_000),
+		within("duration", w.Duration, 0, maxDelay),
+		within("lead", w.Lead, 0, maxDelay),
+		within("max-p99", w.MaxP99, 0, maxDelay),
+		within("min-delay", w.MinDelay, 0, maxDelay),
+		within("max-delay", w.MaxDelay, w.MinDelay, maxDelay),
+		within("patience", w.Patience, time.Millisecond, maxDelay),
+		w.validateShape(),
+	)
+}
+
+func (w Workload) validateShape() error {
+	undelayed := w.Kind == Burst || w.Kind == Queue
+	switch usual := Defaults(w.Kind); {
+	case usual.Count == 0 && usual.Duration == 0:
+		return fmt.Errorf("there is no workload %q", w.Kind)
+	case (w.Count > 0) == (w.Duration > 0):
+		return errors.New("give either a count or a duration, above zero")
+	case w.Kind == Burst && w.Count == 0:
+		return errors.New("a burst takes a count, not a duration")
+	case undelayed && w.MaxDelay > 0:
+		return fmt.Errorf("%s takes no delay", w.Kind)
+	case w.MinDelay%time.Millisecond != 0 || w.MaxDelay%time.Millisecond != 0:
+		return errors.New("delays are whole milliseconds")
+	case w.searches() && w.Duration < w.MaxDelay+minSteadyState:
+		return fmt.Errorf("deliveries are steady only after the longest delay: "+
+			"to find the sustained rate, give a duration of at least %v", w.MaxDelay+minSteadyState)
+	}
+	return nil
+}
+
+func within[T ~int | ~int64](name string, value, lowest, highest T) error {
+	if value < lowest || value > highest {
+		return fmt.Errorf("%s is %v, but must be from %v to %v", name, value, lowest, highest)
+	}
+	return nil
+}
+
+// String describes the workload in one line.
+func (w Workload) String() string {
+	parts := []string{fmt.Sprintf("%s messages of %s bytes", grouped(w.Count), grouped(w.Size))}
+	if w.Duration > 0 {
+		parts[0] = fmt.Sprintf("%s-byte messages for %s", grouped(w.Size), brief(w.Duration))
+	}
+	add := func(when bool, part string) {
+		if when {
+			parts = append(parts, part)
+		}
+	}
+	add(w.Rate > 0, "at "+grouped(w.Rate)+"/s")
+	add(w.searches(), "at the highest sustained rate")
+	add(w.Kind == Burst, "due at one instant")
+	add(w.MinDelay < w.MaxDelay, "due in "+brief(w.MinDelay)+" to "+brief(w.MaxDelay))
+	add(w.MinDelay == w.MaxDelay && w.MaxDelay > 0, "due in "+brief(w.MaxDelay))
+	add(w.Kind == REST, grouped(w.Batch)+" a request")
+	add(w.Kind != REST, grouped(w.InFlight)+" in flight")
+	add(w.Connections > 1, grouped(w.Connections)+" connections")
+	add(w.Queues > 1, grouped(w.Queues)+" queues")
+	add(w.Consumers > 1, grouped(w.Consumers)+" consumers")
+	add(w.Prefetch != Defaults(w.Kind).Prefetch, "prefetch "+grouped(w.Prefetch))
+	add(w.AckEach, "one ack a message")
+	add(w.Backlog > 0, grouped(w.Backlog)+" pending")
+	return strings.Join(parts, ", ")
+}
