@@ -1,0 +1,53 @@
+package conformance
+
+import "testing"
+
+const replyTo = "amq.rabbitmq.reply-to"
+
+// request sends a request through a queue and returns the reply address that a server sees.
+func (c *client) request() string {
+	c.t.Helper()
+	q := c.queue(nil)
+	c.publish("", q, message{ReplyTo: replyTo})
+	return c.get(q).ReplyTo
+}
+
+func TestADirectReplyReachesTheChannelThatAsked(t *testing.T) {
+	c := open(t)
+	other, responder := c.channel(), c.connect()
+	replies, otherReplies := c.consumeAutoAck(replyTo), other.consumeAutoAck(replyTo)
+	address := c.request()
+	matches(t, address, `^amq\.rabbitmq\.reply-to\..+`)
+	equal(t, "consumers", responder.inspect(address).Consumers, 1)
+	responder.publish("", other.request(), text("theirs"))
+	responder.publish("", address, message{Body: []byte("mine"), CorrelationId: "7"})
+	d := replies.gets("mine")
+	equal(t, "key and correlation id", []string{d.RoutingKey, d.CorrelationId}, []string{address, "7"})
+	otherReplies.gets("theirs")
+}
+
+func TestADirectReplyWithNoTakerIsDropped(t *testing.T) {
+	c := open(t)
+	asker := c.channel()
+	asker.consumeAutoAck(replyTo)
+	address := asker.request()
+	c.ok(asker.Close())
+	c.awaitGone(inspecting, address)
+	equal(t, "acked", c.offer("", address, false, text("late")), true)
+}
+
+func TestMistakesWithDirectReplyToAreRefused(t *testing.T) {
+	checkMistakes(t, fixed(replyTo), map[string]mistake{
+		"manual acks": {consuming, refusal{406, basicConsume, "reply consumer cannot acknowledge"}},
+		"no consumer": {
+			func(c *client, name string) error {
+				return c.Publish("", unique(), false, false, message{ReplyTo: name})
+			},
+			refusal{406, basicPublish, "fast reply consumer does not exist"},
+		},
+		"a second consumer": {func(c *client, name string) error {
+			c.consumeAutoAck(name)
+			return errOf(c.Consume(name, "", true, false, false, false, nil))
+		}, refusal{406, basicConsume, "reply consumer already set"}},
+	})
+}

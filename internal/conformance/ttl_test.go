@@ -1,0 +1,198 @@
+package conformance
+
+import (
+	"strconv"
+	"testing"
+	"time"
+)
+
+func TestAMessageExpiresByTheLowerOfItsTwoTTLs(t *testing.T) {
+	type row struct {
+		args table
+		m    message
+	}
+	each(t, map[string]row{
+		"the queue's alone":       {table{"x-message-ttl": 300}, text("m")},
+		"its own alone":           {nil, expiring("m", 300)},
+		"the queue's is lower":    {table{"x-message-ttl": 300}, expiring("m", tenMinutes)},
+		"its own is lower":        {table{"x-message-ttl": tenMinutes}, expiring("m", 300)},
+		"a quorum queue's":        {quorum(table{"x-message-ttl": 300}), text("m")},
+		"its own in quorum":       {quorum(nil), expiring("m", 300)},
+		"a queue with priorities": {table{"x-message-ttl": 300, "x-max-priority": 3}, prioritised("m", 2)},
+	}, func(c *client, r row) {
+		q, dead := c.deadLettering(r.args)
+		in, start := c.consume(dead, nil), time.Now()
+		c.publish("", q, r.m)
+		d := in.gets("m")
+		notBefore(c.t, start, 300)
+		equal(c.t, "deaths", history(c.t, d), []death{{q, "expired", 1}})
+		c.holds(q, "")
+	})
+}
+
+func TestWithNoDeadLetterExchangeAnExpiredMessageIsDropped(t *testing.T) {
+	c := open(t)
+	q := c.queue(table{"x-message-ttl": 100})
+	c.send(q, "m")
+	c.awaitReady(q, 0)
+	c.holds(q, "")
+}
+
+func TestATTLRestartsInEachQueue(t *testing.T) {
+	c := open(t)
+	second, dead := c.deadLettering(table{"x-message-ttl": 300})
+	first := c.queue(with(deadLetterTo(second), table{"x-message-ttl": 300}))
+	in, start := c.consume(dead, nil), time.Now()
+	c.send(first, "m")
+	in.gets("m")
+	notBefore(t, start, 600)
+}
+
+func TestAnUnackedMessageDoesNotExpireButARequeueKeepsItsDeadline(t *testing.T) {
+	c := open(t)
+	q, dead := c.deadLettering(table{"x-message-ttl": 300})
+	in := c.consume(q, nil)
+	c.send(q, "acked requeued")
+	acked, requeued := in.next(), in.next()
+	letPass(500)
+	c.holds(dead, "")
+	c.ok(acked.Ack(false))
+	c.ok(requeued.Reject(true)) // With a fresh deadline, the waiting consumer would get it again.
+	equal(t, "deaths", history(t, c.holds(dead, "requeued")[0]), []death{{q, "expired", 1}})
+}
+
+func TestATTLOfZeroReachesAReadyConsumerOrExpires(t *testing.T) {
+	c := open(t)
+	q, dead := c.deadLettering(table{"x-message-ttl": 0})
+	c.send(q, "no-consumer")
+	c.holds(dead, "no-consumer")
+	c.ok(c.Qos(1, 0, false))
+	in := c.consume(q, nil)
+	c.send(q, "taken consumer-full")
+	in.gets("taken")
+	c.holds(dead, "consumer-full")
+}
+
+func TestAnExpiredMessageBehindALiveOneIsNeverDelivered(t *testing.T) {
+	c := open(t)
+	q := c.queue(nil)
+	c.send(q, "live")
+	c.publish("", q, expiring("expired", 50))
+	c.send(q, "last")
+	letPass(200)
+	c.holds(q, "live last")
+}
+
+func TestAOneSecondTTLFiresBehindMessagesThatStay(t *testing.T) {
+	type row struct {
+		args  table
+		ahead message
+		count int
+	}
+	each(t, map[string]row{
+		"one of ten minutes":      {nil, expiring("ahead", tenMinutes), 1},
+		"one with no TTL":         {nil, text("ahead"), 1},
+		"in a quorum queue":       {quorum(nil), text("ahead"), 1},
+		"of a higher priority":    {table{"x-max-priority": 3}, prioritised("ahead", 3), 1},
+		"too many to keep in RAM": {nil, message{Body: make([]byte, 1024)}, 10_000},
+	}, func(c *client, r row) {
+		q, dead := c.deadLettering(r.args)
+		for range r.count {
+			c.post("", q, r.ahead)
+		}
+		in, start := c.consume(dead, nil), time.Now()
+		c.publish("", q, expiring("short", 1000))
+		in.gets("short")
+		notBefore(c.t, start, 1000)
+		equal(c.t, "ready", c.inspect(q).Messages, r.count)
+	}, differs)
+}
+
+func TestMixedTTLsEachLeaveAtTheirOwnTime(t *testing.T) {
+	c := open(t, differs)
+	q, dead := c.deadLettering(nil)
+	in, tx := c.consume(dead, nil), c.transaction()
+	start := time.Now()
+	for _, ms := range []int{100, 2000, 1000} {
+		tx.post("", q, expiring(strconv.Itoa(ms), ms))
+	}
+	c.ok(tx.TxCommit()) // They enter together, so a stalled machine cannot change their order.
+	for _, ms := range []int{100, 1000, 2000} {
+		in.gets(strconv.Itoa(ms))
+		notBefore(t, start, int64(ms))
+	}
+}
+
+func TestAMessageThatExpiresInTheMiddleFreesItsPlaceInTheLimits(t *testing.T) {
+	each(t, map[string]table{
+		"length": {"x-max-length": 2},
+		"bytes":  {"x-max-length-bytes": 2},
+	}, func(c *client, args table) {
+		q, dead := c.deadLettering(with(args, table{"x-overflow": "reject-publish"}))
+		c.send(q, "a")
+		c.publish("", q, expiring("b", 100))
+		c.holds(dead, "b")
+		c.send(q, "c")
+		c.holds(q, "a c")
+	}, differs)
+}
+
+// awaitUnroutable waits for a queue to go. It probes by publishing, which does not renew x-expires.
+func (c *client) awaitUnroutable(queue string) {
+	c.t.Helper()
+	probe := c.channel()
+	returns := probe.returns()
+	eventually(c.t, "the queue to expire", func() bool {
+		probe.offer("", queue, true, message{})
+		return len(returns) > 0
+	})
+}
+
+func TestAnUnusedQueueExpiresAndItsMessagesAreNotDeadLettered(t *testing.T) {
+	each(t, bothTypes, func(c *client, args table) {
+		start := time.Now()
+		q, dead := c.deadLettering(with(args, table{"x-expires": 1000}))
+		c.awaitUnroutable(q)
+		notBefore(c.t, start, 1000)
+		c.awaitGone(inspecting, q)
+		c.holds(dead, "")
+	})
+}
+
+// checkRenewal uses a queue partway through its life, and wants a whole life to follow.
+func checkRenewal(c *client, args table, use func(*client, string) error) {
+	c.t.Helper()
+	q := c.queue(args)
+	letPass(300)
+	start := time.Now()
+	c.ok(use(c, q))
+	c.awaitUnroutable(q)
+	notBefore(c.t, start, int64(args["x-expires"].(int)))
+}
+
+func TestUsingAQueueRenewsItsExpiry(t *testing.T) {
+	args := table{"x-expires": 2500}
+	each(t, map[string]func(*client, string) error{
+		"redeclare":       declaring(true, false, false, args),
+		"passive declare": inspecting,
+		"get":             getting,
+	}, func(c *client, use func(*client, string) error) { checkRenewal(c, args, use) })
+}
+
+func TestRedeclaringAQuorumQueueRenewsItsExpiry(t *testing.T) {
+	args := quorum(table{"x-expires": 2500})
+	checkRenewal(open(t, differs), args, declaring(true, false, false, args))
+}
+
+func TestAQueueDoesNotExpireWhileItHasAConsumer(t *testing.T) {
+	c := open(t)
+	q := c.queue(table{"x-expires": 1500})
+	in := c.consume(q, nil)
+	letPass(1700)
+	c.send(q, "m")
+	in.gets("m")
+	start := time.Now()
+	c.ok(c.Cancel(in.tag, false))
+	c.awaitUnroutable(q)
+	notBefore(t, start, 1500)
+}
