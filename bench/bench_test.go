@@ -170,6 +170,7 @@ func TestAnImpossibleRunIsRefusedBeforeItStarts(t *testing.T) {
 		"max-delay is 5s":         func(c *Config) { c.Workload.MinDelay = time.Minute },
 		"either a count":          func(c *Config) { c.Workload.Count = 1 },
 		"at least 5.5s":           func(c *Config) { c.Workload.Duration = 5 * time.Second },
+		"at most 1 GiB":           func(c *Config) { c.Workload.Size, c.Workload.Connections = maxSize, 65 },
 		"no workload":             func(c *Config) { c.Workload.Kind = "soak" },
 		"no driver":               func(c *Config) { c.Drivers[0] = "pika" },
 		"rounds is 0":             func(c *Config) { c.Rounds = 0 },

@@ -12,13 +12,13 @@ import (
 func comparison(t *testing.T) *Report {
 	report := &Report{Workload: paced(100, time.Second), Series: []Series{{Driver: Lean}, {Driver: Lean}}}
 	synctest.Test(t, func(t *testing.T) {
-		for round, late := range [][2]time.Duration{{9, 40}, {2, 8}, {1, 6}} {
+		for round, late := range [][2]int{{9, 40}, {2, 8}, {1, 6}} {
 			for i, name := range []string{"First", "<script>\x1bSecond"} {
 				b := fakeBroker{mishandle: func(n int, _ []byte, d time.Duration) []time.Duration {
 					if round == 1 && i == 1 && n == 0 {
 						return nil
 					}
-					return []time.Duration{d + late[i]*time.Millisecond}
+					return []time.Duration{d + time.Duration(late[i])*time.Millisecond}
 				}}
 				report.Series[i].add(name, b.mustRun(t, report.Workload), []string{"a note"})
 			}

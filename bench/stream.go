@@ -13,6 +13,8 @@ import (
 const (
 	maxBatch      = 512
 	maxBatchBytes = 256 << 10
+	// allBatchBytes keeps thousands of connections from holding a full batch each.
+	allBatchBytes = 32 << 20
 )
 
 var errLeadTooShort = errors.New("the burst fell due before all of it was published: give a longer lead")
@@ -130,7 +132,7 @@ func (s *sender) confirm(n int) {
 }
 
 func (s *sender) send(ctx context.Context, p *pacer) error {
-	batchSize := min(maxBatch, max(1, maxBatchBytes/s.Size))
+	batchSize := min(maxBatch, max(1, min(maxBatchBytes, allBatchBytes/s.Connections)/s.Size))
 	if s.Kind == REST {
 		batchSize = s.Batch
 	}

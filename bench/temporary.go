@@ -66,9 +66,9 @@ func (b *temporaryBroker) start(ctx context.Context) error {
 		b.amqpURL, b.httpURL = target.URL, target.HTTPURL
 		return nil
 	case <-exited:
-		return errors.New("the temporary broker stopped before it was ready")
+		return errors.New("it stopped before it was ready")
 	case <-time.After(startTimeout):
-		return fmt.Errorf("the temporary broker was not ready after %v", startTimeout)
+		return fmt.Errorf("it was not ready after %v", startTimeout)
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -107,7 +107,7 @@ func (b *temporaryBroker) kill() {
 func (b *temporaryBroker) remove(runErr error) error {
 	b.kill()
 	if log := strings.TrimSpace(string(b.log)); runErr != nil && log != "" {
-		runErr = fmt.Errorf("%w\nthe temporary broker's log ends:\n%s", runErr, log)
+		runErr = fmt.Errorf("%w\nits log ends:\n%s", runErr, log)
 	}
 	return errors.Join(runErr, os.RemoveAll(b.dataDir))
 }

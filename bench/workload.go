@@ -29,6 +29,7 @@ const (
 	maxQueues      = 100_000
 	maxInFlight    = 1 << 20
 	maxPrefetch    = 1<<16 - 1
+	maxHeldBytes   = 1 << 30 // of the bodies that are being sent at one time
 
 	backlogMinDelay = time.Hour
 	backlogMaxDelay = 24 * time.Hour
@@ -140,6 +141,8 @@ func (w Workload) validateShape() error {
 		return errors.New("a burst takes a count, not a duration")
 	case undelayed && w.MaxDelay > 0:
 		return fmt.Errorf("%s takes no delay", w.Kind)
+	case float64(w.Connections)*float64(w.Batch)*float64(w.Size) > maxHeldBytes:
+		return errors.New("connections × batch × size must be at most 1 GiB")
 	case w.MinDelay%time.Millisecond != 0 || w.MaxDelay%time.Millisecond != 0:
 		return errors.New("delays are whole milliseconds")
 	case w.searches() && w.Duration < w.MaxDelay+minSteadyState:
