@@ -69,6 +69,23 @@ func TestTheLeanPublisherReportsWhatIsNotAConfirm(t *testing.T) {
 	}
 }
 
+func TestTheLeanPublisherGivesEachMessageItsOwnDelay(t *testing.T) {
+	conn, written := scripted(nil)
+	p := newLeanPublisher(conn, route{mechanism: delayHeader, keys: []string{"k"}}, nil)
+	must(t, p.publish([]message{{delayMS: 86_400_000}, {delayMS: 7}}))
+	frames := wire.NewReader(written)
+	for _, want := range []int64{86_400_000, 7} {
+		_, _ = frames.Next() // basic.publish
+		frame, err := frames.Next()
+		must(t, err)
+		var header wire.ContentHeader
+		must(t, header.Decode(frame.Payload))
+		value, _ := header.Properties.Headers().Get("x-delay")
+		got, _ := value.Int()
+		wantEqual(t, "x-delay", got, want)
+	}
+}
+
 func wantError(t *testing.T, err error, want string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), want) {
