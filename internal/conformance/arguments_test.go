@@ -146,6 +146,6 @@ func TestAnAlternateExchangeMustBeAString(t *testing.T) {
 func TestAStreamGetsAClearRefusal(t *testing.T) {
 	c := open(t, differs)
 	_ = declaring(true, false, false, table{"x-queue-type": "stream"})(c, c.name())
-	got := c.refused(refusal{406, queueDeclare, "…"})
-	equal(t, got.Reason+" names streams", strings.Contains(got.Reason, "stream"), true)
+	reason := c.refused(refusal{406, queueDeclare, "…"})
+	equal(t, reason+" names streams", strings.Contains(reason, "stream"), true)
 }

@@ -163,7 +163,7 @@ func TestAConsumerTimeoutClosesTheChannelAndRequeues(t *testing.T) {
 		worker.consume(q, nil).gets("m")
 		worker.refused(refusal{406, noMethod, "delivery acknowledgement on channel 2 timed out. Timeout value used: 300 ms…"})
 		notBefore(c.t, start, 300)
-		equal(c.t, "redelivered", c.holds(q, "m")[0].Redelivered, true)
+		equal(c.t, "redelivered", c.consumeAutoAck(q).gets("m").Redelivered, true)
 	}, differs)
 }
 

@@ -70,21 +70,23 @@ func TestAChainOfExchangesDelaysOnce(t *testing.T) {
 		"delayed to delayed":  {true, true},
 	}, func(c *client, delays [2]bool) {
 		var chain []string
+		var lastDelayed string
 		for _, delaying := range delays {
 			if delaying {
-				chain = append(chain, c.delayedExchange("fanout"))
+				lastDelayed = c.delayedExchange("fanout")
+				chain = append(chain, lastDelayed)
 			} else {
 				chain = append(chain, c.exchange("fanout", nil))
 			}
 		}
 		c.ok(c.ExchangeBind(chain[1], "", chain[0], false, nil))
 		in, start := c.consume(c.boundQueue(chain[1], ""), nil), time.Now()
-		c.publish(chain[0], "k", headed("m", table{"x-delay": int64(300)}))
-		c.publish(chain[0], "k", headed("marker", table{"x-delay": int64(310)}))
+		c.publish(chain[0], "k", headed("m", table{"x-delay": int64(1000)}))
+		c.publish(lastDelayed, "k", delayed("marker", 1700)) // A second delay would end after this one.
 		d := in.gets("m")
-		notBefore(c.t, start, 300)
+		notBefore(c.t, start, 1000)
 		equal(c.t, "exchange and key", []string{d.Exchange, d.RoutingKey}, []string{chain[0], "k"})
-		equal(c.t, "headers", d.Headers, table{"x-delay": int64(-300)})
+		equal(c.t, "headers", d.Headers, table{"x-delay": int64(-1000)})
 		in.gets("marker")
 	}, needsPlugin)
 }

@@ -145,7 +145,7 @@ func TestAnUnusableDelayIsRefusedByNameAndValue(t *testing.T) {
 		x, q := c.delayLine()
 		publisher := c.channel()
 		publisher.post(x, "", headed("m", table{"x-delay": r.delay}))
-		reason := publisher.refused(refusal{406, basicPublish, "…"}).Reason
+		reason := publisher.refused(refusal{406, basicPublish, "…"})
 		equal(c.t, reason+" names the header and the value", strings.Contains(reason, "x-delay") && strings.Contains(reason, r.shown), true)
 		c.holds(q, "")
 	}, differs)
@@ -160,14 +160,15 @@ func TestAnOrdinaryExchangeIgnoresADelay(t *testing.T) {
 }
 
 func TestADelayedExchangeNeedsAKnownType(t *testing.T) {
-	ofType := func(args table) mistake {
-		return mistake{declaringExchange("x-delayed-message", true, false, false, args), refusal{406, exchangeDeclare, "…"}}
+	const missing = "Invalid argument, 'x-delayed-type' must be an existing exchange type"
+	ofType := func(args table, text string) mistake {
+		return mistake{declaringExchange("x-delayed-message", true, false, false, args), refusal{406, exchangeDeclare, text}}
 	}
 	checkMistakes(t, (*client).name, map[string]mistake{
-		"missing":  ofType(nil),
-		"a number": ofType(table{"x-delayed-type": 1}),
-		"unknown":  ofType(table{"x-delayed-type": "nonsense"}),
-		"itself":   ofType(table{"x-delayed-type": "x-delayed-message"}),
+		"missing":  ofType(nil, missing),
+		"a number": ofType(table{"x-delayed-type": 1}, missing),
+		"unknown":  ofType(table{"x-delayed-type": "nonsense"}, "unknown exchange type 'nonsense'"),
+		"itself":   ofType(table{"x-delayed-type": "x-delayed-message"}, "Invalid argument, 'x-delayed-message' can't be used for 'x-delayed-type'"),
 	}, needsPlugin)
 }
 

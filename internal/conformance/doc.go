@@ -1,7 +1,8 @@
 // Package conformance checks a broker from the outside, over AMQP 0-9-1 alone. It holds only tests.
 //
 // By default they run against an embedded DueMQ. With DUEMQ_CONFORMANCE_URL set, they run against
-// that broker instead, which must have its default settings and the x-consistent-hash exchange:
+// that broker instead, which must have its default settings, the vhost "/" and the
+// x-consistent-hash exchange:
 //
 //	DUEMQ_CONFORMANCE_URL=amqp://guest:guest@127.0.0.1:5672/ go test -count=1 ./internal/conformance
 //

@@ -16,8 +16,7 @@ func (m mistake) make(c *client, name string) {
 	c.t.Helper()
 	c = c.plainChannel()
 	_ = m.call(c, name) // Some methods have no reply, so only the close tells.
-	m.text = strings.ReplaceAll(m.text, "$", name)
-	c.refused(m.refusal)
+	c.refused(refusal{m.code, m.method, strings.ReplaceAll(m.text, "$", name)})
 }
 
 // checkMistakes makes each mistake with a name that prepare returns.

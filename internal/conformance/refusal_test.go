@@ -58,18 +58,17 @@ type refusal struct {
 
 func (want refusal) check(t *testing.T, got refusal) {
 	t.Helper()
-	want.text = replyNames[want.code] + " - " + want.text
-	start, open := strings.CutSuffix(want.text, "…")
-	if open && strings.HasPrefix(got.text, start) {
-		want.text = got.text
+	full := refusal{want.code, want.method, replyNames[want.code] + " - " + want.text}
+	if start, cut := strings.CutSuffix(full.text, "…"); cut && strings.HasPrefix(got.text, start) {
+		full.text = got.text
 	}
-	if got != want {
-		t.Fatalf("the close:\n got %v\nwant %v", got, want)
+	if got != full {
+		t.Fatalf("the close:\n got %v\nwant %v", got, full)
 	}
 }
 
 // refused waits for the broker to close the channel, or from code 500 up the whole connection.
-func (c *client) refused(want refusal) *amqp.Error {
+func (c *client) refused(want refusal) (replyText string) {
 	c.t.Helper()
 	got := receive(c.t, c.closed, "a close")
 	if got == nil {
@@ -78,7 +77,7 @@ func (c *client) refused(want refusal) *amqp.Error {
 	want.check(c.t, refusal{got.Code, c.socket.methodAfter(got.Reason), got.Reason})
 	_, err := c.conn.Channel()
 	equal(c.t, "the connection is closed", err != nil, want.code >= 500)
-	return got
+	return got.Reason
 }
 
 // awaitGone repeats a passive declare until it gets a 404.

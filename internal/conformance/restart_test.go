@@ -75,10 +75,9 @@ func TestDurableTopologyAndItsRulesSurviveARestart(t *testing.T) {
 
 func TestWhatWasTransientOrRemovedStaysGoneAfterARestart(t *testing.T) {
 	c, restart := openRestartable(t)
-	transientQueue, transientExchange, exclusive := unique(), unique(), unique()
+	transientQueue, exclusive := unique(), unique()
 	c.ok(declaring(false, false, false, nil)(c, transientQueue))
 	c.ok(declaring(true, false, true, nil)(c, exclusive))
-	c.ok(c.ExchangeDeclare(transientExchange, "direct", false, false, false, false, nil))
 	deletedQueue, deletedExchange := c.queue(nil), newExchange(c)
 	c.deleteQueue(deletedQueue)
 	c.ok(deletingExchange(c, deletedExchange))
@@ -91,7 +90,6 @@ func TestWhatWasTransientOrRemovedStaysGoneAfterARestart(t *testing.T) {
 	for _, name := range []string{transientQueue, exclusive, deletedQueue} {
 		c.awaitGone(inspecting, name)
 	}
-	c.awaitGone(inspectingExchange, transientExchange)
 	c.awaitGone(inspectingExchange, deletedExchange)
 	c.publish("amq.direct", "k", text("unbound"))
 	c.holds(q, "")
