@@ -1,0 +1,42 @@
+package store
+
+import (
+	"runtime"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Journal is the commit function: the one way in which a batch reaches Pebble. Either call may be slow, and an error
+// from either ends the store. Replication would replace this and nothing else.
+type Journal interface {
+	// Apply returns once the batch is visible to readers. Calls come from one goroutine, in order.
+	Apply(*pebble.Batch) error
+	// Sync returns once every batch applied before the call would survive a power cut. It runs beside Apply.
+	Sync() error
+}
+
+// localJournal applies at once and syncs behind, so that one fsync serves many batches and the loop waits for none.
+type localJournal struct{ db *pebble.DB }
+
+func (j localJournal) Apply(b *pebble.Batch) (err error) {
+	defer catchFatal(&err)
+	return j.db.Apply(b, pebble.NoSync)
+}
+
+func (j localJournal) Sync() (err error) {
+	defer catchFatal(&err)
+	return j.db.LogData(nil, pebble.Sync)
+}
+
+// catchFatal turns the panics by which Pebble reports a broken WAL into errors. A bug still crashes.
+func catchFatal(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case runtime.Error:
+		panic(cause)
+	case error:
+		*err = cause
+	default:
+		panic(cause)
+	}
+}

@@ -1,0 +1,60 @@
+package store
+
+import "encoding/binary"
+
+// Space is a kind of key. Every key starts with a partition byte, which is 0, and its space. The numbers in keys are
+// big-endian, so that Pebble's order is theirs.
+type Space byte
+
+// The key spaces. docs/architecture.md gives the rest of each key and what its value holds.
+const (
+	Bodies      Space = 'b'
+	BodyCounts  Space = 'c'
+	Definitions Space = 'd'
+	QueueTimers Space = 'e'
+	HeldPages   Space = 'h'
+	KeyIndex    Space = 'k'
+	Levels      Space = 'l'
+	Meta        Space = 'm'
+	Lanes       Space = 'n'
+	Moved       Space = 'o'
+	Parked      Space = 'p'
+	Pages       Space = 'q'
+	Timers      Space = 't'
+)
+
+const (
+	partition   = 0
+	spaceOffset = 1
+	// PrefixBytes is the length of the partition and space bytes.
+	PrefixBytes = 2
+)
+
+// Prefix appends the start of every key in the space, and then the numbers.
+func (s Space) Prefix(dst []byte, numbers ...uint64) []byte {
+	dst = append(dst, partition, byte(s))
+	for _, n := range numbers {
+		dst = binary.BigEndian.AppendUint64(dst, n)
+	}
+	return dst
+}
+
+// Key appends a key made of names. Each is prefixed by its length, so no name can pose as two.
+func (s Space) Key(dst []byte, names ...string) []byte {
+	dst = s.Prefix(dst)
+	for _, name := range names {
+		dst = AppendBytes(dst, name)
+	}
+	return dst
+}
+
+// Bounds returns the range that holds the whole space.
+func (s Space) Bounds() (lower, upper []byte) { return s.Prefix(nil), (s + 1).Prefix(nil) }
+
+// Number returns the i-th of the numbers that Prefix put in a key, or 0 if the key is too short.
+func Number(key []byte, i int) uint64 {
+	if at := PrefixBytes + 8*i; at+8 <= len(key) {
+		return binary.BigEndian.Uint64(key[at:])
+	}
+	return 0
+}

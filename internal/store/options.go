@@ -1,0 +1,61 @@
+package store
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+const (
+	memtableBytes   = 16 << 20
+	memtables       = 3
+	blockCacheBytes = 16 << 20
+	blockBytes      = 32 << 10
+)
+
+func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
+	opts := &pebble.Options{
+		FS:                          o.FS,
+		Comparer:                    comparer,
+		Lock:                        lock,
+		Logger:                      pebbleLog{o.Log},
+		FormatMajorVersion:          pebble.FormatTableFormatV6,
+		CacheSize:                   blockCacheBytes + memtables*memtableBytes, // Pebble counts memtables against it
+		MemTableSize:                memtableBytes,
+		MemTableStopWritesThreshold: memtables,
+		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
+		L0CompactionThreshold: 16,
+		L0StopWritesThreshold: 200,
+		LBaseMaxBytes:         512 << 20,
+		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
+		FlushDelayDeleteRange: 10 * time.Second,
+	}
+	opts.TargetFileSizes[0] = 8 << 20
+	opts.Levels[0].BlockSize = blockBytes
+	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	// Timers are read once and then deleted, so compacting what has been read is wasted work.
+	opts.Experimental.ReadSamplingMultiplier = -1
+	return opts
+}
+
+// fatal is what pebbleLog panics with.
+type fatal struct{ error }
+
+type pebbleLog struct{ log *slog.Logger }
+
+func (l pebbleLog) Infof(format string, args ...any) {
+	l.log.Debug("storage", "detail", fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLog) Errorf(format string, args ...any) {
+	l.log.Error("storage error", "detail", fmt.Sprintf(format, args...))
+}
+
+// Fatalf must not return: Pebble reports a failed WAL write here, and would then call the write a success.
+func (l pebbleLog) Fatalf(format string, args ...any) {
+	panic(fatal{fmt.Errorf(format, args...)})
+}

@@ -1,0 +1,136 @@
+// Package store is DueMQ's only door to Pebble: one ordered stream of batches, and the syncs behind them.
+//
+// Invariants:
+//   - Every change is part of a numbered batch, and batches are applied whole and in order.
+//   - A crash keeps a prefix of the batches, which includes every batch up to Synced.
+//   - After one failed read, write or sync, nothing more is committed or reported as synced.
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Format is the version of the key layout and of the records that this build reads and writes.
+const Format = 1
+
+// Options says where a store lives and how its batches become durable.
+type Options struct {
+	Dir string
+	FS  vfs.FS       // nil means the real file system
+	Log *slog.Logger // nil discards
+	// Journal wraps or replaces the local journal. Nil leaves it as it is.
+	Journal func(local Journal) Journal
+}
+
+// Store is an open data folder. Tx belongs to one goroutine; all else is safe for any.
+type Store struct {
+	*syncer
+	db   *pebble.DB
+	lock *pebble.Lock
+	tx   *Tx
+	disk uint64
+}
+
+// Open opens or creates the data folder.
+func Open(o Options) (*Store, error) {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Log == nil {
+		o.Log = slog.New(slog.DiscardHandler)
+	}
+	lock, err := lockFolder(o.FS, o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	db, err := pebble.Open(o.Dir, pebbleOptions(o, lock))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot open the data folder %s: %w", o.Dir, err), lock.Close())
+	}
+	var journal Journal = localJournal{db}
+	if o.Journal != nil {
+		journal = o.Journal(journal)
+	}
+	s := &Store{syncer: startSyncer(journal), db: db, lock: lock}
+	s.tx = newTx(s)
+	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
+		s.disk = usage.TotalBytes
+	}
+	if err := s.checkFormat(o.Dir); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// lockFolder creates the folder, private to its owner, and takes it for this process.
+func lockFolder(files vfs.FS, dir string) (*pebble.Lock, error) {
+	if err := makeFolder(files, dir); err != nil {
+		return nil, fmt.Errorf("cannot create the data folder: %w; choose another with --data-dir", err)
+	}
+	lock, err := pebble.LockDirectory(dir, files)
+	if errors.Is(err, fs.ErrPermission) && errors.As(err, new(*fs.PathError)) {
+		return nil, fmt.Errorf("cannot write to the data folder: %w; fix its owner or choose another with --data-dir", err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the data folder %s is locked (%w); stop the DueMQ that uses it, or choose another with --data-dir", dir, err)
+	}
+	return lock, nil
+}
+
+// makeFolder syncs the parent of each folder that it makes, or a power cut could unlink the whole store.
+func makeFolder(files vfs.FS, dir string) error {
+	parent := files.PathDir(dir)
+	if _, err := files.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return err
+	}
+	if err := makeFolder(files, parent); err != nil {
+		return err
+	}
+	if err := files.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	folder, err := files.OpenDir(parent)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
+
+func (s *Store) checkFormat(dir string) error {
+	key := Meta.Key(nil, "format")
+	stored, ok := s.tx.Read(key)
+	if !ok {
+		s.tx.Put(key, binary.AppendUvarint(nil, Format))
+		return s.tx.Commit()
+	}
+	if version, _ := binary.Uvarint(stored); version != Format {
+		return fmt.Errorf("the data folder %s has format %d, but this DueMQ reads format %d; run a newer DueMQ, or choose another folder with --data-dir",
+			dir, version, Format)
+	}
+	return nil
+}
+
+// Tx returns the store's one writer.
+func (s *Store) Tx() *Tx { return s.tx }
+
+// DiskBytes is the size of the file system that holds the folder, or 0 if it does not say.
+func (s *Store) DiskBytes() uint64 { return s.disk }
+
+// Snapshot returns a consistent view of the batches applied so far, for reading off the loop. The caller closes it.
+func (s *Store) Snapshot() *pebble.Snapshot { return s.db.NewSnapshot() }
+
+// Close syncs what was committed and releases the folder. The writer must have stopped.
+func (s *Store) Close() error {
+	if err := s.stop(); err != nil {
+		// Pebble's commit pipeline may be wedged by the failure, so it is not asked to close.
+		return errors.Join(err, s.lock.Close())
+	}
+	return errors.Join(s.db.Close(), s.lock.Close())
+}

@@ -1,0 +1,151 @@
+package store
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lazySync is how long a batch that nobody waits for may stay unsynced.
+const lazySync = 100 * time.Millisecond
+
+// syncer is the group commit. While one sync runs, batches and their waiters gather for the next, so the number of
+// syncs falls as the disk slows down and the rate of messages does not.
+type syncer struct {
+	journal Journal
+	applied atomic.Uint64
+	synced  atomic.Uint64 // never above applied
+
+	mu      sync.Mutex
+	waiters []waiter
+	err     error
+
+	urgent, dirty chan struct{} // each holds at most one nudge
+	quit, done    chan struct{}
+	failed        chan struct{}
+}
+
+type waiter struct {
+	batch uint64
+	wake  func()
+}
+
+func startSyncer(journal Journal) *syncer {
+	s := &syncer{
+		journal: journal,
+		urgent:  make(chan struct{}, 1),
+		dirty:   make(chan struct{}, 1),
+		quit:    make(chan struct{}),
+		done:    make(chan struct{}),
+		failed:  make(chan struct{}),
+	}
+	go s.run()
+	return s
+}
+
+// Synced is the number of the last batch known to be on disk.
+func (s *syncer) Synced() uint64 { return s.synced.Load() }
+
+// AfterSync calls wake, which must not block, once the committed batch is on disk. If the store fails first, wake is
+// never called: watch Failed.
+func (s *syncer) AfterSync(batch uint64, wake func()) {
+	s.mu.Lock()
+	pending := batch > s.Synced()
+	if pending {
+		s.waiters = append(s.waiters, waiter{batch, wake})
+	}
+	s.mu.Unlock()
+	if pending {
+		nudge(s.urgent)
+	} else {
+		wake()
+	}
+}
+
+// Failed is closed when the store has failed; Err then gives the cause.
+func (s *syncer) Failed() <-chan struct{} { return s.failed }
+
+// Err is the failure that ended the store, if there was one.
+func (s *syncer) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
+func (s *syncer) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = fmt.Errorf("storage failed: %w", err)
+		close(s.failed)
+	}
+}
+
+func (s *syncer) run() {
+	defer close(s.done)
+	lazy := time.NewTimer(lazySync)
+	defer lazy.Stop()
+	var dirty <-chan struct{} // nil while lazy runs, so that a busy loop does not wake this goroutine for each batch
+	var woken []waiter
+	for {
+		select {
+		case <-dirty:
+			dirty = nil
+			lazy.Reset(lazySync)
+			continue
+		case <-lazy.C:
+			dirty = s.dirty
+		case <-s.urgent:
+		case <-s.failed:
+			return
+		case <-s.quit:
+			s.sync(nil)
+			return
+		}
+		woken = s.sync(woken[:0])
+	}
+}
+
+// sync makes what is applied durable and wakes its waiters. The slice is scratch space.
+func (s *syncer) sync(woken []waiter) []waiter {
+	through := s.applied.Load()
+	if through == s.Synced() || s.Err() != nil {
+		return woken
+	}
+	if err := s.journal.Sync(); err != nil {
+		s.fail(err)
+		return woken
+	}
+	s.mu.Lock()
+	s.synced.Store(through)
+	left := s.waiters[:0]
+	for _, w := range s.waiters {
+		if w.batch <= through {
+			woken = append(woken, w)
+		} else {
+			left = append(left, w)
+		}
+	}
+	clear(s.waiters[len(left):])
+	s.waiters = left
+	s.mu.Unlock()
+	for _, w := range woken {
+		w.wake()
+	}
+	clear(woken)
+	return woken
+}
+
+func (s *syncer) stop() error {
+	close(s.quit)
+	<-s.done
+	return s.Err()
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

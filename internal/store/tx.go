@@ -1,0 +1,171 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"iter"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// retainedBatchBytes is the largest batch buffer that is kept for the next turn.
+const retainedBatchBytes = 4 << 20
+
+// Tx gathers the writes of one turn into one batch, and then starts on the next. Reads see the turn's own writes.
+//
+// Errors stick: after one, reads find nothing and Commit fails, so that callers need no error path of their own and
+// nothing decided on a bad read is ever stored.
+//
+// Indexing a batch for reads costs as much again as writing it. So a batch is indexed only from the moment that
+// something reads a key space to which it has written.
+type Tx struct {
+	store   *Store
+	plain   *pebble.Batch
+	batch   *pebble.Batch // plain, or an indexed copy of it
+	written [256]bool     // by Space
+	number  uint64
+	err     error
+
+	effort, allowance int
+}
+
+func newTx(s *Store) *Tx {
+	plain := s.db.NewBatch(pebble.WithMaxRetainedSizeBytes(retainedBatchBytes))
+	return &Tx{store: s, plain: plain, batch: plain, number: 1}
+}
+
+// Number is the number that the open batch will have. What waits for it calls AfterSync with that number once the
+// batch is committed.
+func (t *Tx) Number() uint64 { return t.number }
+
+// Committed is the number of the last committed batch.
+func (t *Tx) Committed() uint64 { return t.number - 1 }
+
+// Check records err, if it is one, as the failure of this batch, and reports whether all is still well.
+func (t *Tx) Check(err error) bool {
+	if t.err == nil {
+		t.err = err
+	}
+	return t.err == nil
+}
+
+// Put sets a key. Both slices are copied.
+func (t *Tx) Put(key, value []byte) { t.Check(t.writer(key).Set(key, value, nil)) }
+
+// Remove deletes a key.
+func (t *Tx) Remove(key []byte) { t.Check(t.writer(key).Delete(key, nil)) }
+
+// Read returns a copy of a key's value.
+func (t *Tx) Read(key []byte) ([]byte, bool) {
+	value, ok, err := Read(t.reader(key), key)
+	return value, t.Check(err) && ok
+}
+
+// Scan yields the keys from lower up to, but not including, upper, which lie in one space. The slices are valid for
+// one step, and writes made meanwhile are not seen.
+func (t *Tx) Scan(lower, upper []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		if t.err == nil {
+			t.Check(Scan(t.reader(lower), lower, upper, yield))
+		}
+	}
+}
+
+// Commit applies the open batch, if it holds anything, and opens the next.
+func (t *Tx) Commit() error {
+	if t.Check(t.store.Err()) && !t.batch.Empty() && t.Check(t.store.journal.Apply(t.batch)) {
+		t.store.applied.Store(t.number)
+		nudge(t.store.dirty)
+		t.number++
+		if t.batch != t.plain {
+			t.Check(t.batch.Close())
+			t.batch = t.plain
+		}
+		t.plain.Reset()
+		clear(t.written[:])
+	}
+	if t.err != nil {
+		t.store.fail(t.err)
+	}
+	return t.store.Err()
+}
+
+func (t *Tx) writer(key []byte) *pebble.Batch {
+	t.written[key[spaceOffset]] = true
+	return t.batch
+}
+
+func (t *Tx) reader(key []byte) Reader {
+	if !t.written[key[spaceOffset]] {
+		return t.store.db
+	}
+	if t.batch == t.plain {
+		t.batch = t.store.db.NewIndexedBatch()
+		t.Check(t.batch.Apply(t.plain, nil))
+	}
+	return t.batch
+}
+
+// Pebble presents the Tx with the methods of an indexed Pebble batch, for packages that stand alone. Their callers
+// pass each error to Check.
+func (t *Tx) Pebble() Batch { return Batch{t} }
+
+// Batch is a Tx under Pebble's method names.
+type Batch struct{ t *Tx }
+
+// Set sets a key.
+func (b Batch) Set(key, value []byte, o *pebble.WriteOptions) error {
+	return b.t.writer(key).Set(key, value, o)
+}
+
+// Delete deletes a key.
+func (b Batch) Delete(key []byte, o *pebble.WriteOptions) error {
+	return b.t.writer(key).Delete(key, o)
+}
+
+// DeleteRange deletes a range of keys in one space.
+func (b Batch) DeleteRange(start, end []byte, o *pebble.WriteOptions) error {
+	return b.t.writer(start).DeleteRange(start, end, o)
+}
+
+// Get reads a key.
+func (b Batch) Get(key []byte) ([]byte, io.Closer, error) { return b.t.reader(key).Get(key) }
+
+// NewIter opens an iterator whose bounds lie in one space.
+func (b Batch) NewIter(o *pebble.IterOptions) (*pebble.Iterator, error) {
+	return b.t.reader(o.LowerBound).NewIter(o)
+}
+
+// Reader is a snapshot, or the open batch.
+type Reader interface {
+	Get(key []byte) ([]byte, io.Closer, error)
+	NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
+}
+
+// Read returns a copy of a key's value.
+func Read(r Reader, key []byte) (value []byte, found bool, err error) {
+	value, closer, err := r.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return bytes.Clone(value), true, closer.Close()
+}
+
+// Scan calls visit for the keys from lower up to, but not including, upper, until it returns false.
+func Scan(r Reader, lower, upper []byte, visit func(key, value []byte) bool) error {
+	it, err := r.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: upper})
+	if err != nil {
+		return err
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		value, err := it.ValueAndErr()
+		if err != nil || !visit(it.Key(), value) {
+			return errors.Join(err, it.Close())
+		}
+	}
+	return it.Close()
+}
