@@ -1,0 +1,38 @@
+package timewheel
+
+import "errors"
+
+// List calls visit, in order, for the pending timers of from's lane that are at or after from and due before the
+// given time, until it returns false. A value is valid during its call.
+//
+// It needs no Wheel, so any goroutine can list a snapshot that was taken after a Flush.
+func List(r Reader, prefix []byte, from Key, before int64, visit func(Timer) bool) error {
+	keys := keyBuffer{prefix: prefix}
+	record, found, err := get(r, keys.lane(from.Lane))
+	if !found {
+		return err
+	}
+	l, err := decodeLane(keys.lane(from.Lane), record)
+	if err != nil {
+		return err
+	}
+	start, stop := position{from.Due, from.Seq}, position{due: before}
+	if start.before(l.floor) {
+		start = l.floor
+	}
+	if l.count == 0 || !start.before(stop) {
+		return nil
+	}
+	it, err := r.NewIter(keys.timerBounds(l.id, start, stop))
+	if err != nil {
+		return err
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		at := lastPosition(it.Key())
+		value, err := it.ValueAndErr()
+		if err != nil || !visit(Timer{Key{l.id, at.due, at.seq}, value}) {
+			return errors.Join(err, it.Close())
+		}
+	}
+	return it.Close()
+}

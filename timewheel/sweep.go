@@ -1,0 +1,91 @@
+package timewheel
+
+// A fired timer is not deleted on the spot: raising the lane's floor past it is enough to make it dead, and costs one
+// write for the whole round. A sweep deletes the dead keys later, as one range if they are many. Range deletions slow
+// Pebble's reads until they are flushed, and overlapping ones more so, which is why a few keys are deleted one by one,
+// as is any key inside an earlier range.
+const (
+	sweepAfterMs = 1000
+	sweepBytes   = 8 << 20
+	sweepsARound = 16
+)
+
+// retire makes a fired timer dead in the store.
+func (w *Wheel) retire(s Store, l *lane, at position, size int) error {
+	l.floor = at.next()
+	if at.before(l.ranged) {
+		l.swept = l.floor
+		return s.Delete(w.keys.timer(l.id, at), nil)
+	}
+	if l.firedCount == 0 {
+		l.swept = at
+		w.sweepLater(l)
+	}
+	if len(l.fired) < w.PageTimers {
+		l.fired = append(l.fired, at)
+	}
+	l.firedCount++
+	l.firedBytes += entryBytes + size
+	return nil
+}
+
+func (w *Wheel) sweepLater(l *lane) {
+	if !l.awaitsSweep {
+		l.awaitsSweep, l.sweepAt = true, w.now+sweepAfterMs
+		w.unswept = append(w.unswept, l)
+	}
+}
+
+// sweepDue sweeps the lanes that have fired much or have waited long enough, and drops those that are empty.
+func (w *Wheel) sweepDue(s Store) error {
+	for _, l := range w.dirty {
+		if l.firedBytes >= sweepBytes {
+			if err := w.sweep(s, l); err != nil {
+				return err
+			}
+		}
+	}
+	for n := 0; n < sweepsARound && len(w.unswept) > 0; n++ {
+		l := w.unswept[0]
+		if wait := l.sweepAt - w.now; wait > 0 && wait <= sweepAfterMs { // a longer wait means that the clock stepped back
+			break
+		}
+		w.unswept[0] = nil
+		w.unswept, l.awaitsSweep = w.unswept[1:], false
+		if err := w.sweep(s, l); err != nil {
+			return err
+		}
+		switch {
+		case l.count > 0:
+		case l.held > 0 || l.hasTurn:
+			w.sweepLater(l)
+		default:
+			w.setHorizon(l, end)
+			w.touch(l)
+			delete(w.lanes, l.id)
+		}
+	}
+	return nil
+}
+
+// sweep deletes the keys between a lane's swept mark and its floor.
+func (w *Wheel) sweep(s Store, l *lane) error {
+	if l.firedCount == 0 {
+		return nil
+	}
+	fired, listed := l.fired, len(l.fired) == l.firedCount
+	from := l.swept
+	l.fired, l.firedCount, l.firedBytes, l.swept = nil, 0, 0, l.floor
+	w.touch(l)
+	if !listed {
+		l.ranged = l.floor
+		bounds := w.keys.timerBounds(l.id, from, l.floor)
+		return s.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
+	}
+	for _, at := range fired {
+		if err := s.Delete(w.keys.timer(l.id, at), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,260 @@
+// Package timewheel is a hierarchical timing wheel whose fine levels are in RAM and whose coarse levels are in Pebble.
+//
+// Every timer is one Pebble key, lane | due | sequence. Ranges of those keys are the coarse levels: they cost no RAM,
+// and cascading from them is a read in key order, never a rewrite. Shortly before a timer is due it is read into
+// Levels, which has slots of 1 ms. Timers are grouped in lanes, which take turns when several have timers due.
+//
+// The wheel reads no clock and starts no goroutine. It writes to a batch that the caller commits, so a timer fires in
+// the same atomic step as whatever its firing causes.
+//
+// Invariants:
+//   - No timer fires before its due time, and those of one lane fire by due time and then by sequence.
+//   - RAM holds a fixed amount for each lane, and a window of timers that is bounded in bytes.
+//   - The window is only a cache: a wheel opened on any committed state carries on from there.
+//
+// After an error, or if a batch is not committed, discard the wheel and open it again.
+package timewheel
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Reader is the reading half of a Pebble database, snapshot or indexed batch.
+type Reader interface {
+	Get(key []byte) ([]byte, io.Closer, error)
+	NewIter(*pebble.IterOptions) (*pebble.Iterator, error)
+}
+
+// Store is where a wheel keeps its timers. Reads must see earlier writes, as in an indexed Pebble batch.
+type Store interface {
+	Reader
+	Set(key, value []byte, o *pebble.WriteOptions) error
+	Delete(key []byte, o *pebble.WriteOptions) error
+	DeleteRange(start, end []byte, o *pebble.WriteOptions) error
+}
+
+// Key names a timer.
+type Key struct {
+	Lane uint64
+	Due  int64  // milliseconds, from 0 up to but not including Never
+	Seq  uint64 // orders and tells apart the timers of one lane and time
+}
+
+// Timer is a key and what was stored under it.
+type Timer struct {
+	Key
+	Value []byte
+}
+
+// Options tunes a wheel. Zero fields take their defaults.
+type Options struct {
+	// Prefix starts every key that the wheel writes.
+	Prefix []byte
+	// LookaheadMs is how long before its time a timer is read into RAM. The default is 128.
+	LookaheadMs int64
+	// WindowBytes bounds the timers in RAM, give or take a page. The default is 16 MiB.
+	WindowBytes int
+	// PageTimers is how many timers one read takes, and how many a lane fires before the next has its turn. The
+	// default is 256.
+	PageTimers int
+}
+
+// Wheel is a durable timing wheel, for use by one goroutine at a time.
+//
+// A round is Advance, then any number of Next, Add and Remove, then Flush and the commit of the batch.
+type Wheel struct {
+	Options
+	keys  keyBuffer
+	now   int64
+	lanes map[uint64]*lane
+
+	window
+	dirty   []*lane // their records have changed
+	unswept []*lane // they have fired timers to clear away, or are empty; ordered by sweepAt
+}
+
+// Open loads the wheel that is stored under o.Prefix. It reads one record for each lane, and no timer.
+func Open(r Reader, o Options) (*Wheel, error) {
+	o.LookaheadMs = cmp.Or(o.LookaheadMs, 128)
+	o.WindowBytes = cmp.Or(o.WindowBytes, 16<<20)
+	o.PageTimers = cmp.Or(o.PageTimers, 256)
+	w := &Wheel{Options: o, keys: keyBuffer{prefix: o.Prefix}, lanes: map[uint64]*lane{}}
+	it, err := r.NewIter(w.keys.laneBounds())
+	if err != nil {
+		return nil, err
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		l, err := decodeLane(it.Key(), it.Value())
+		if err != nil {
+			return nil, errors.Join(err, it.Close())
+		}
+		w.lanes[l.id] = l
+		w.setHorizon(l, l.floor)
+		if l.swept != l.floor || l.count == 0 {
+			w.sweepLater(l)
+		}
+	}
+	return w, it.Close()
+}
+
+// Len is the number of timers in a lane.
+func (w *Wheel) Len(laneID uint64) int64 {
+	if l := w.lanes[laneID]; l != nil {
+		return l.count
+	}
+	return 0
+}
+
+// Add stores a timer, whose key must not be that of a pending one. A time in the past is due at once. The value is
+// copied.
+func (w *Wheel) Add(s Store, k Key, value []byte) error {
+	if k.Due < 0 || k.Due == Never {
+		return fmt.Errorf("timewheel: due time %d is out of range", k.Due)
+	}
+	at := position{k.Due, k.Seq}
+	l := w.lanes[k.Lane]
+	if l == nil {
+		l = &lane{id: k.Lane, floor: at, swept: at, horizon: end, farIndex: -1}
+		w.lanes[k.Lane] = l
+	}
+	if at.before(l.floor) {
+		// The floor is all that marks fired timers as dead, so they must really go before it is lowered.
+		if err := w.sweep(s, l); err != nil {
+			return err
+		}
+		l.floor, l.swept = at, at
+	}
+	l.count++
+	w.touch(l)
+	if at.before(l.horizon) {
+		w.admit(l, at, value)
+	}
+	return s.Set(w.keys.timer(l.id, at), value, nil)
+}
+
+// Get returns a copy of a pending timer's value. A timer that has fired or was removed is not found.
+func (w *Wheel) Get(r Reader, k Key) (value []byte, found bool, err error) {
+	at := position{k.Due, k.Seq}
+	if l := w.lanes[k.Lane]; l == nil || at.before(l.floor) {
+		return nil, false, nil
+	}
+	return get(r, w.keys.timer(k.Lane, at))
+}
+
+// Remove cancels a timer, which must be pending: ask Get if in doubt.
+func (w *Wheel) Remove(s Store, k Key) error {
+	at := position{k.Due, k.Seq}
+	l := w.lanes[k.Lane]
+	if l == nil || l.count == 0 || at.before(l.floor) {
+		return fmt.Errorf("timewheel: timer %v is not pending", k)
+	}
+	if at.before(l.horizon) {
+		if l.removed == nil {
+			l.removed = map[position]struct{}{}
+		}
+		l.removed[at] = struct{}{}
+	}
+	w.release(l)
+	return s.Delete(w.keys.timer(l.id, at), nil)
+}
+
+// Advance sets the time, which may step either way, and reads ahead.
+func (w *Wheel) Advance(r Reader, now int64) error {
+	if now < w.now {
+		w.forget()
+	}
+	w.now = now
+	for e := w.near.Pop(now); e != nil; e = w.near.Pop(now) {
+		w.arrive(e)
+	}
+	return w.readAhead(r)
+}
+
+// Next fires one timer that is due, if there is any. Its value stays valid, and must not be changed.
+func (w *Wheel) Next(s Store) (t Timer, ok bool, err error) {
+	l, e, err := w.nextDue(s)
+	if e == nil {
+		return Timer{}, false, err
+	}
+	at := positionOf(e)
+	w.release(l)
+	return Timer{Key{l.id, at.due, at.seq}, e.Value.value}, true, w.retire(s, l, at, len(e.Value.value))
+}
+
+// Flush ends a round: it clears fired timers away now and then, and writes the records of the lanes that changed.
+func (w *Wheel) Flush(s Store) error {
+	if err := w.sweepDue(s); err != nil {
+		return err
+	}
+	for _, l := range w.dirty {
+		l.dirty = false
+		var err error
+		if w.lanes[l.id] == l {
+			w.scratch = l.appendRecord(w.scratch[:0])
+			err = s.Set(w.keys.lane(l.id), w.scratch, nil)
+		} else {
+			err = s.Delete(w.keys.lane(l.id), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	clear(w.dirty)
+	w.dirty = w.dirty[:0]
+	return nil
+}
+
+// Wake is the earliest time at which a round has anything to do, or Never.
+func (w *Wheel) Wake() int64 {
+	wake := min(w.NextTimer(), w.nextRead())
+	if len(w.unswept) > 0 {
+		wake = min(wake, w.unswept[0].sweepAt)
+	}
+	return wake
+}
+
+// NextTimer is a time before which Next will fire nothing, or Never.
+func (w *Wheel) NextTimer() int64 {
+	switch {
+	case len(w.turns) > 0:
+		return w.now
+	case len(w.far) > 0:
+		return min(w.near.Wake(), w.far[0].horizon.due)
+	default:
+		return w.near.Wake()
+	}
+}
+
+// release counts a timer out of its lane.
+func (w *Wheel) release(l *lane) {
+	l.count--
+	w.touch(l)
+	if l.count == 0 {
+		w.setHorizon(l, end)
+		w.sweepLater(l)
+	}
+}
+
+func (w *Wheel) touch(l *lane) {
+	if !l.dirty {
+		l.dirty = true
+		w.dirty = append(w.dirty, l)
+	}
+}
+
+func get(r Reader, key []byte) (value []byte, found bool, err error) {
+	value, closer, err := r.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return bytes.Clone(value), true, closer.Close()
+}

@@ -1,0 +1,174 @@
+package timewheel
+
+import (
+	"bytes"
+	"container/heap"
+	"maps"
+	"slices"
+)
+
+// entryBytes is what a timer in RAM costs besides its value.
+const entryBytes = 96
+
+// cached is a timer in RAM.
+type cached struct {
+	lane  *lane
+	seq   uint64
+	value []byte
+}
+
+func positionOf(e *Entry[cached]) position { return position{e.due, e.Value.seq} }
+
+// window is the part of the wheel that is in RAM.
+type window struct {
+	near  Levels[cached]
+	bytes int      // held by all lanes
+	far   laneHeap // lanes with timers only in the store, unless they have a turn
+	turns []*lane  // lanes that have timers due, or may have; the first is firing
+	spent int      // timers that turns[0] has fired in this turn
+
+	scratch []byte
+	page    []pageTimer
+}
+
+// admit keeps it true, for a new timer before the horizon, that every such timer is in RAM.
+func (w *Wheel) admit(l *lane, at position, value []byte) {
+	if at.due-w.now <= w.LookaheadMs {
+		if _, twin := l.removed[at]; !twin && w.bytes < w.WindowBytes {
+			w.hold(&Entry[cached]{Value: cached{l, at.seq, bytes.Clone(value)}}, at.due)
+			return
+		}
+		if l.held > 0 {
+			w.forget()
+		}
+	}
+	if at.before(l.horizon) {
+		w.setHorizon(l, at)
+	}
+}
+
+func (w *Wheel) hold(e *Entry[cached], due int64) {
+	e.Value.lane.held++
+	w.bytes += entryBytes + len(e.Value.value)
+	if due > w.now {
+		w.near.Set(e, due)
+		return
+	}
+	e.due = due
+	w.arrive(e)
+}
+
+// arrive puts an entry that has come due in its lane's line.
+func (w *Wheel) arrive(e *Entry[cached]) {
+	l, at := e.Value.lane, positionOf(e)
+	if n := len(l.ready); n == 0 || positionOf(l.ready[n-1]).before(at) {
+		l.ready = append(l.ready, e)
+	} else {
+		i, _ := slices.BinarySearchFunc(l.ready, at, func(e *Entry[cached], at position) int { return positionOf(e).compare(at) })
+		l.ready = slices.Insert(l.ready, i, e)
+	}
+	w.giveTurn(l)
+}
+
+// forget empties the window. Reading ahead refills only half of it, so this stays rare even under overload.
+func (w *Wheel) forget() {
+	w.near = Levels[cached]{cursor: w.near.cursor}
+	w.bytes = 0
+	for _, id := range slices.Sorted(maps.Keys(w.lanes)) { // sorted, so that a seeded run can be repeated
+		if l := w.lanes[id]; l.held > 0 {
+			l.held, l.ready, l.removed = 0, nil, nil
+			w.setHorizon(l, l.floor)
+		}
+	}
+}
+
+func (w *Wheel) giveTurn(l *lane) {
+	if !l.hasTurn {
+		l.hasTurn = true
+		w.turns = append(w.turns, l)
+		w.setHorizon(l, l.horizon)
+	}
+}
+
+// nextDue takes the next due entry out of the window, reading from the store where the window falls short.
+func (w *Wheel) nextDue(r Reader) (*lane, *Entry[cached], error) {
+	for len(w.turns) > 0 {
+		l := w.turns[0]
+		if len(l.ready) == 0 && l.horizon.due <= w.now && w.spent < w.PageTimers {
+			// No more is read than the turn can fire, so a thousand overdue lanes hold one page between them.
+			if err := w.load(r, l, w.now, w.PageTimers-w.spent); err != nil {
+				return nil, nil, err
+			}
+		}
+		if len(l.ready) == 0 || w.spent >= w.PageTimers {
+			w.endTurn()
+			continue
+		}
+		e := l.ready[0]
+		l.ready[0] = nil
+		l.ready = l.ready[1:]
+		l.held--
+		w.bytes -= entryBytes + len(e.Value.value)
+		if _, removed := l.removed[positionOf(e)]; removed {
+			delete(l.removed, positionOf(e))
+			continue
+		}
+		w.spent++
+		return l, e, nil
+	}
+	return nil, nil, nil
+}
+
+func (w *Wheel) endTurn() {
+	l := w.turns[0]
+	w.turns[0] = nil
+	w.turns, w.spent = w.turns[1:], 0
+	if len(l.ready) > 0 || l.horizon.due <= w.now {
+		w.turns = append(w.turns, l)
+		return
+	}
+	l.hasTurn = false
+	w.setHorizon(l, l.horizon)
+}
+
+// setHorizon moves a lane's horizon and keeps the heap true to it.
+func (w *Wheel) setHorizon(l *lane, at position) {
+	l.horizon = at
+	if at.due <= w.now && !l.hasTurn {
+		w.giveTurn(l)
+		return
+	}
+	belongs, present := at != end && !l.hasTurn, l.farIndex >= 0
+	switch {
+	case belongs && present:
+		heap.Fix(&w.far, l.farIndex)
+	case belongs:
+		heap.Push(&w.far, l)
+	case present:
+		heap.Remove(&w.far, l.farIndex)
+	}
+}
+
+// laneHeap orders lanes by horizon.
+type laneHeap []*lane
+
+func (h laneHeap) Len() int           { return len(h) }
+func (h laneHeap) Less(i, j int) bool { return h[i].horizon.due < h[j].horizon.due }
+
+func (h laneHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].farIndex, h[j].farIndex = i, j
+}
+
+func (h *laneHeap) Push(x any) {
+	l := x.(*lane)
+	l.farIndex = len(*h)
+	*h = append(*h, l)
+}
+
+func (h *laneHeap) Pop() any {
+	last := len(*h) - 1
+	l := (*h)[last]
+	(*h)[last], *h, l.farIndex = nil, (*h)[:last], -1
+	return l
+}
