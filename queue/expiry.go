@@ -1,0 +1,188 @@
+package queue
+
+import (
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/timewheel"
+)
+
+// Two kinds of timer make a message expire on time wherever it stands.
+//
+// A queue-wide time to live expires each level in order, so one alarm in RAM, for the earliest head, is enough.
+//
+// A message's own time to live needs a stored timer. A page has one, for the earliest of its deadlines and retries,
+// and sets it again each time that it fires. Messages that are consumed in time so cost one timer for each page.
+
+// deadline is when a time to live that starts at stamp runs out. One of 0 has run out already.
+func deadline(stamp, ttl int64) int64 {
+	if ttl == 0 {
+		return stamp - 1
+	}
+	return stamp + ttl
+}
+
+func (at slot) ownDeadline() int64 {
+	if deadlines := at.page.deadlines; at.index < len(deadlines) && deadlines[at.index] != 0 {
+		return deadlines[at.index]
+	}
+	return timewheel.Never
+}
+
+func (at slot) deadline() int64 {
+	if ttl := at.queue().rules.MessageTTL; ttl != unset {
+		return min(at.ownDeadline(), deadline(at.page.stamp, ttl))
+	}
+	return at.ownDeadline()
+}
+
+func (at slot) expired() bool { return at.deadline() <= at.page.set().now }
+
+// expireHead takes out one head that has expired.
+func (q *Queue) expireHead() bool {
+	for _, l := range q.levels {
+		if at, ok := l.mortalHead(); ok && at.expired() {
+			q.kill(at, message.Expired)
+			return true
+		}
+	}
+	return false
+}
+
+// mortalHead is the head of a level, unless finding it would read a page only for an idle queue to learn what that
+// page's own timer knows.
+func (l *level) mortalHead() (slot, bool) {
+	if q := l.queue; l.ready == 0 || q.rules.MessageTTL == unset && q.consumers.lined == 0 && l.open == nil {
+		return slot{}, false
+	}
+	return l.head()
+}
+
+// Renew restarts the wait after which a queue with x-expires is deleted.
+func (q *Queue) Renew() {
+	q.usedAt = q.set.stamp
+	q.attend()
+}
+
+// rest sets the alarm of a queue that has nothing to do now, or ends it if it has been unused for too long.
+func (q *Queue) rest() {
+	s, wake := q.set, timewheel.Never
+	if q.deleted {
+		delete(s.queues, q.id)
+		return
+	}
+	if q.rules.MessageTTL != unset {
+		for _, l := range q.levels {
+			if at, ok := l.mortalHead(); ok {
+				wake = min(wake, at.deadline())
+			}
+		}
+	}
+	if q.rules.Expires != unset && q.Consumers() == 0 && !s.stopping {
+		end := q.usedAt + q.rules.Expires
+		// Messages that are overdue get their dead-lettering first.
+		if end <= s.now && !s.behind {
+			s.owner.Unused(q)
+			return
+		}
+		wake = min(wake, max(end, s.now+1))
+	}
+	if wake != q.alarm.Due() {
+		s.alarms.Set(&q.alarm, wake)
+	}
+}
+
+// FireTimers runs the timers that are due, within the turn's allowance.
+func (s *Set) FireTimers() {
+	for !s.tx.Spent() {
+		alarm := s.alarms.Pop(s.now)
+		if alarm == nil {
+			break
+		}
+		s.tx.Spend(0)
+		alarm.Value()
+	}
+	for s.recheck.Len() > 0 && !s.tx.Spent() {
+		if p := s.findPage(s.recheck.Pop()); p != nil {
+			p.touch()
+		}
+	}
+	s.tx.Check(s.wheel.Advance(s.tx.Pebble(), s.now))
+	for s.behind = true; !s.tx.Spent(); {
+		timer, ok, err := s.wheel.Next(s.tx.Pebble())
+		if !s.tx.Check(err) || !ok {
+			s.behind = false
+			return
+		}
+		s.tx.Spend(0)
+		if p := s.findPage(unpackPageName(timer.Lane, timer.Seq)); p != nil {
+			s.firePage(p, timer.Due)
+		}
+	}
+}
+
+// firePage handles only what was due with the timer, not all that is due by now. After downtime, that keeps dead
+// letters in the order of their deadlines.
+func (s *Set) firePage(p *page, due int64) {
+	p.timer = 0
+	p.touch()
+	q := p.level.queue
+	if q.deleted {
+		return
+	}
+	for i := range len(p.entries) {
+		switch at := (slot{p, i}); {
+		case at.entry().state == ready && at.ownDeadline() <= due:
+			q.kill(at, message.Expired)
+		case at.entry().state == waiting && p.histories[i].retryAt <= due:
+			at.endWait()
+		}
+	}
+	s.setPageTimer(p)
+}
+
+// setPageTimer makes sure that a page's timer is not later than it needs to be, and goes when the page does.
+//
+// A held message does not expire, so one that is past its deadline gets no timer. A crash would make it ready again
+// with none, which is why its page is noted, to be looked at after a restart.
+func (s *Set) setPageTimer(p *page) {
+	if p.deadlines == nil && p.histories == nil && p.timer == 0 {
+		return
+	}
+	due, heldPastDeadline := p.nextTime()
+	key := timewheel.Key{Lane: p.level.queue.id, Due: p.timer, Seq: p.name().inQueue()}
+	if p.timer != 0 && (p.live == 0 || due < p.timer) {
+		p.timer = 0
+		s.tx.Check(s.wheel.Remove(s.tx.Pebble(), key))
+	}
+	if p.timer == 0 && due != timewheel.Never && !p.level.queue.deleted {
+		p.timer, key.Due = due, due
+		s.tx.Check(s.wheel.Add(s.tx.Pebble(), key, nil))
+	}
+	if heldPastDeadline != p.heldPastDeadline {
+		p.heldPastDeadline = heldPastDeadline
+		if note := p.name().key(nil, store.HeldPages); heldPastDeadline {
+			s.tx.Put(note, nil)
+		} else {
+			s.tx.Remove(note)
+		}
+	}
+}
+
+func (p *page) nextTime() (due int64, heldPastDeadline bool) {
+	due = timewheel.Never
+	for i, deadline := range p.deadlines {
+		switch state := p.entries[i].state; {
+		case deadline == 0 || state == gone || state == waiting:
+		case state == held && deadline <= p.set().now:
+			heldPastDeadline = true
+		default:
+			due = min(due, deadline)
+		}
+	}
+	for _, h := range p.histories {
+		if h.retryAt != 0 {
+			due = min(due, h.retryAt)
+		}
+	}
+	return due, heldPastDeadline
+}

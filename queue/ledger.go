@@ -1,0 +1,220 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/timewheel"
+)
+
+// MaxUnacked is the most messages that one ledger holds, whatever its prefetch.
+const MaxUnacked = 2_000_000
+
+// Ledger is one channel's account of the messages that it holds, from any queues, by delivery tag.
+type Ledger struct {
+	set       *Set
+	sink      Sink
+	consumers []*Consumer
+	prefetch  int // for all its consumers together; 0 for no limit
+	consumed  int // what counts against that: held by way of a consumer
+	unacked   int
+
+	lastTag  uint64
+	holdings []holding // by tag; settled ones stay for a while as holes
+	holes    int
+	promises []uint64 // the tags that a transaction has settled
+	alarm    timewheel.Entry[func()]
+	delivery Delivery
+}
+
+type holding struct {
+	tag      uint64
+	page     *page // nil for a hole
+	consumer *Consumer
+	since    int64
+	index    uint16
+	promised Outcome // in a transaction
+}
+
+// NewLedger opens the account of a channel.
+func (s *Set) NewLedger(sink Sink) *Ledger {
+	l := &Ledger{set: s, sink: sink}
+	l.alarm.Value = l.checkTimeouts
+	return l
+}
+
+// NextTag takes a delivery tag.
+func (l *Ledger) NextTag() uint64 {
+	l.lastTag++
+	return l.lastTag
+}
+
+// Consumers lists the ledger's consumers. The slice changes when one is cancelled.
+func (l *Ledger) Consumers() []*Consumer { return l.consumers }
+
+// SetPrefetch limits the ledger's consumers together.
+func (l *Ledger) SetPrefetch(limit int) {
+	l.prefetch = limit
+	l.Resume()
+}
+
+// Resume wakes the consumers, once whatever held them all back has passed.
+func (l *Ledger) Resume() {
+	for _, c := range l.consumers {
+		c.wake()
+	}
+}
+
+func (l *Ledger) hold(at slot, c *Consumer) {
+	h := holding{tag: l.lastTag, page: at.page, index: uint16(at.index), consumer: c, since: l.set.stamp}
+	l.holdings = append(l.holdings, h)
+	if l.unacked++; c != nil {
+		c.unacked++
+		l.consumed++
+	}
+	if timeout := h.timeoutMs(); timeout > 0 && h.since+timeout < l.alarm.Due() {
+		l.set.alarms.Set(&l.alarm, h.since+timeout)
+	}
+}
+
+// Tags is a run of delivery tags, both ends included.
+type Tags struct{ first, last uint64 }
+
+// All is every tag so far.
+func (l *Ledger) All() Tags { return Tags{1, l.lastTag} }
+
+// Select checks the tag of an ack, nack or reject, and returns the tags that it covers.
+func (l *Ledger) Select(tag uint64, multiple bool) (Tags, error) {
+	if multiple && tag == 0 {
+		return l.All(), nil
+	}
+	if i := l.search(tag); i == len(l.holdings) || l.holdings[i].tag != tag || l.holdings[i].page == nil || l.holdings[i].promised != 0 {
+		return Tags{}, refusal.New(refusal.Invalid, "unknown delivery tag %d", tag)
+	}
+	if multiple {
+		return Tags{1, tag}, nil
+	}
+	return Tags{tag, tag}, nil
+}
+
+func (l *Ledger) search(tag uint64) int {
+	if len(l.holdings) == 0 || tag <= l.holdings[0].tag {
+		return 0
+	}
+	if guess := tag - l.holdings[0].tag; guess < uint64(len(l.holdings)) && l.holdings[guess].tag == tag {
+		return int(guess)
+	}
+	i, _ := slices.BinarySearchFunc(l.holdings, tag, func(h holding, tag uint64) int { return cmp.Compare(h.tag, tag) })
+	return i
+}
+
+// Settle gives the outcome to the held messages among the tags, but for those promised to a transaction. If the turn's
+// allowance runs out first, it returns the tags that are left and false.
+func (l *Ledger) Settle(tags Tags, o Outcome) (left Tags, done bool) {
+	defer l.tidy()
+	// Settling can deliver, which appends to the holdings, so they are walked by index.
+	for i, first := l.search(tags.first), true; i < len(l.holdings) && l.holdings[i].tag <= tags.last; i++ {
+		if h := l.holdings[i]; h.page != nil && h.promised == 0 {
+			if !first && l.set.tx.Spent() {
+				return Tags{h.tag, tags.last}, false
+			}
+			first = false
+			l.release(i, o)
+		}
+	}
+	return Tags{}, true
+}
+
+func (l *Ledger) release(i int, o Outcome) {
+	h := l.holdings[i]
+	l.holdings[i] = holding{tag: h.tag}
+	l.holes++
+	slot{h.page, int(h.index)}.settle(o)
+	wasFull := l.unacked >= MaxUnacked || l.prefetch > 0 && l.consumed >= l.prefetch
+	if l.unacked--; h.consumer != nil {
+		l.consumed--
+		h.consumer.unacked--
+		h.consumer.queue.elect()
+		h.consumer.wake()
+	}
+	if wasFull {
+		l.Resume()
+	}
+}
+
+// tidy drops the holes at the front, and all of them once they are the majority.
+func (l *Ledger) tidy() {
+	if l.unacked == 0 {
+		l.set.alarms.Remove(&l.alarm)
+		if l.holdings, l.holes = l.holdings[:0], 0; cap(l.holdings) > 4*pageEntries {
+			l.holdings = nil
+		}
+		return
+	}
+	for l.holdings[0].page == nil {
+		l.holdings = l.holdings[1:]
+		l.holes--
+	}
+	if l.holes > l.unacked {
+		l.holdings, l.holes = slices.DeleteFunc(l.holdings, func(h holding) bool { return h.page == nil }), 0
+	}
+}
+
+// Promise is Settle for a transaction: it only notes the outcome. It returns the size of the records that Commit will
+// have to write anew.
+func (l *Ledger) Promise(tags Tags, o Outcome) (bytes int) {
+	for i := l.search(tags.first); i < len(l.holdings) && l.holdings[i].tag <= tags.last; i++ {
+		if h := &l.holdings[i]; h.page != nil && h.promised == 0 {
+			if h.promised = o; o != Acked {
+				bytes += int(h.page.entries[h.index].length)
+			}
+			l.promises = append(l.promises, h.tag)
+		}
+	}
+	return bytes
+}
+
+// Commit carries out every promise, in this turn.
+func (l *Ledger) Commit() {
+	for _, tag := range l.promises {
+		i := l.search(tag)
+		l.release(i, l.holdings[i].promised)
+	}
+	l.promises = nil
+	l.tidy()
+}
+
+// Rollback forgets every promise. The messages stay held.
+func (l *Ledger) Rollback() {
+	for _, tag := range l.promises {
+		l.holdings[l.search(tag)].promised = 0
+	}
+	l.promises = nil
+}
+
+// timeoutMs is how long the message may be held, or 0 or less for ever.
+func (h *holding) timeoutMs() int64 {
+	if h.consumer != nil && h.consumer.TimeoutMs > 0 {
+		return h.consumer.TimeoutMs
+	}
+	return h.page.level.queue.rules.ConsumerTimeout
+}
+
+// timeoutCheckMs spaces out the checks, each of which walks all the holdings.
+const timeoutCheckMs = 100
+
+func (l *Ledger) checkTimeouts() {
+	next := timewheel.Never
+	for i := range l.holdings {
+		if h := &l.holdings[i]; h.page != nil && h.timeoutMs() > 0 && !h.page.level.queue.deleted {
+			end := h.since + h.timeoutMs()
+			if end <= l.set.now {
+				l.sink.TimedOut(h.timeoutMs())
+				return
+			}
+			next = min(next, max(end, l.set.now+timeoutCheckMs))
+		}
+	}
+	l.set.alarms.Set(&l.alarm, next)
+}

@@ -1,0 +1,167 @@
+package queue
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/timewheel"
+)
+
+// visitSteps is how many messages one queue handles before the next has its turn.
+const visitSteps = 256
+
+// Spec is a queue as it was declared.
+type Spec struct {
+	VHost, Name                    string
+	Durable, Exclusive, AutoDelete bool
+	Args                           wire.Table
+}
+
+// Resource names the queue in an error text.
+func (s Spec) Resource() string { return refusal.Resource("queue", s.Name, s.VHost) }
+
+// Lasts reports whether the queue outlives a restart. An exclusive one ends with its connection.
+func (s Spec) Lasts() bool { return s.Durable && !s.Exclusive }
+
+// Queue is one queue. An idle one is only this struct.
+type Queue struct {
+	set   *Set
+	id    uint64
+	spec  Spec
+	rules Rules
+
+	levels            []*level // highest priority first
+	ready, readyBytes int64
+	highRun           int // how many messages in a row came from the highest level
+
+	consumers consumers
+	usedAt    int64
+	alarm     timewheel.Entry[func()]
+
+	attended, purging, deleted bool
+}
+
+// ID is a number that no other queue has or will have.
+func (q *Queue) ID() uint64 { return q.id }
+
+// Name is the queue's name.
+func (q *Queue) Name() string { return q.spec.Name }
+
+// Spec is the queue as it was declared.
+func (q *Queue) Spec() *Spec { return &q.spec }
+
+// Rules are the rules in force.
+func (q *Queue) Rules() *Rules { return &q.rules }
+
+// Ready is the number of messages that wait for a consumer.
+func (q *Queue) Ready() int64 { return q.ready }
+
+// Consumers is the number of consumers.
+func (q *Queue) Consumers() int { return len(q.consumers.all) }
+
+// Push adds a message at the tail, unless the queue is full and refuses new messages. m is copied.
+func (q *Queue) Push(m *message.Message) (taken bool) {
+	if q.rules.Overflow != DropHead && !q.hasRoom(1, int64(m.BodySize)) {
+		return false
+	}
+	q.Force(m)
+	return true
+}
+
+// Force is Push for a message that Fits has found room for.
+func (q *Queue) Force(m *message.Message) {
+	ttl, mortal := m.TTL()
+	if !mortal {
+		ttl = unset
+	}
+	// A time to live of 0 means now or never, so such a message cannot wait for Tend.
+	var taker *Consumer
+	if ttl == 0 || q.rules.MessageTTL == 0 {
+		if q.dispatch(); q.ready == 0 {
+			taker = q.nextConsumer()
+		}
+	}
+	q.set.bodies.Retain(m)
+	at := q.level(q.priorityOf(m)).append(m, ttl)
+	if taker != nil {
+		taker.ledger.deliver(at, taker, taker.AutoAck)
+	}
+	q.set.pushes++
+	q.attend()
+}
+
+// A quorum-typed queue has two priorities, whatever it is declared with, and serves them two to one.
+const (
+	quorumHighPriority = 5
+	quorumHighRun      = 2
+)
+
+func (q *Queue) priorityOf(m *message.Message) uint8 {
+	if q.rules.Quorum && m.Properties.Priority() >= quorumHighPriority {
+		return 1
+	}
+	if q.rules.MaxPriority == 0 {
+		return 0
+	}
+	return min(m.Properties.Priority(), q.rules.MaxPriority)
+}
+
+func (q *Queue) level(priority uint8) *level {
+	i, found := slices.BinarySearchFunc(q.levels, priority, func(l *level, p uint8) int { return cmp.Compare(p, l.priority) })
+	if !found {
+		q.levels = slices.Insert(q.levels, i, &level{queue: q, priority: priority, pages: map[uint64]*page{}})
+	}
+	return q.levels[i]
+}
+
+// head is the message that leaves next.
+func (q *Queue) head() (slot, bool) {
+	if q.rules.Quorum && q.highRun >= quorumHighRun {
+		if normal := q.levels[len(q.levels)-1]; normal.ready > 0 {
+			return normal.head()
+		}
+	}
+	for _, l := range q.levels {
+		if l.ready > 0 {
+			return l.head()
+		}
+	}
+	return slot{}, false
+}
+
+// attend asks for a visit from Tend.
+func (q *Queue) attend() {
+	if !q.attended {
+		q.attended = true
+		q.set.attention.Push(q)
+	}
+}
+
+// tend does what the queue's state calls for, most urgent first, and reports whether nothing is left to do. Delivery
+// comes before the length limit, which counts only messages that no consumer is ready for.
+func (q *Queue) tend(steps int) (finished bool) {
+	for ; steps > 0 && !q.set.tx.Spent(); steps-- {
+		if !q.purgePage() && !q.expireHead() && !q.deliverHead() && !q.dropHead() {
+			return true
+		}
+	}
+	return false
+}
+
+// kill takes a message out for a reason that dead-letters it.
+//
+// Where there is no dead-letter exchange, it is dropped if the user's own rule or reject says so. A delivery limit is
+// no such rule, since quorum-typed queues have one unasked, and the owner parks what it takes out.
+func (q *Queue) kill(at slot, reason message.Reason) {
+	var m *message.Message
+	if q.rules.HasDeadLetterExchange || reason == message.DeliveryLimit {
+		m = at.message()
+	}
+	at.remove()
+	if m != nil {
+		q.set.owner.Dead(q, m, reason)
+	}
+}

@@ -1,0 +1,73 @@
+package queue
+
+import "github.com/duemq/duemq/internal/message"
+
+// Outcome is what a consumer did with a message that it held.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Acked     Outcome = iota + 1
+	Discarded         // rejected or nacked without requeue
+	Returned          // nacked with requeue, or recovered
+	Failed            // rejected with requeue, or its channel was lost
+)
+
+// Retry says which requeued messages wait before they are ready again.
+type Retry struct {
+	AfterReturned, AfterFailed bool
+	MinMs, MaxMs               int64
+}
+
+func (r Retry) covers(o Outcome) bool {
+	return o == Returned && r.AfterReturned || o == Failed && r.AfterFailed
+}
+
+// settle ends a consumer's hold on a message.
+func (at slot) settle(o Outcome) {
+	switch q := at.queue(); {
+	case q.deleted: // its messages are cleared away with it
+	case o == Acked:
+		at.remove()
+	case o == Discarded:
+		q.kill(at, message.Rejected)
+	case !q.set.stopping:
+		at.requeue(o)
+	}
+}
+
+func (at slot) requeue(o Outcome) {
+	q, h := at.queue(), at.page.histories[at.index]
+	if h.returns++; o == Failed {
+		h.failures++
+	}
+	retry := q.rules.Retry
+	if q.rules.Quorum || retry != (Retry{}) {
+		at.page.remember(at.index, h)
+	}
+	switch {
+	case q.rules.DeliveryLimit != unset && int64(h.returns) > q.rules.DeliveryLimit:
+		q.kill(at, message.DeliveryLimit)
+	case at.expired():
+		q.kill(at, message.Expired)
+	case retry.covers(o):
+		wait := retry.MinMs * min(max(1, int64(h.failures)), retry.MaxMs/retry.MinMs+1)
+		h.retryAt = min(q.set.stamp+min(wait, retry.MaxMs), at.deadline())
+		at.page.remember(at.index, h)
+		at.become(waiting)
+	default:
+		at.become(ready)
+	}
+}
+
+// endWait puts a message that has waited for its retry back in its place.
+func (at slot) endWait() {
+	if at.expired() {
+		at.queue().kill(at, message.Expired)
+		return
+	}
+	h := at.page.histories[at.index]
+	h.retryAt = 0
+	at.page.remember(at.index, h)
+	at.become(ready)
+}

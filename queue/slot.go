@@ -1,0 +1,81 @@
+package queue
+
+import (
+	"fmt"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+)
+
+// slot names a message whose page is in RAM. It is good for the turn, or for as long as the message is held.
+type slot struct {
+	page  *page
+	index int
+}
+
+func (at slot) queue() *Queue      { return at.page.level.queue }
+func (at slot) entry() *entry      { return &at.page.entries[at.index] }
+func (at slot) position() position { return positionOf(at.page.number, at.index) }
+
+// become moves a message to another state, and keeps every count true.
+func (at slot) become(next state) {
+	p, e := at.page, at.entry()
+	previous := e.state
+	e.state = next
+	p.level.tally(previous, -1, int64(e.bodySize))
+	p.level.tally(next, 1, int64(e.bodySize))
+	p.set().tx.Spend(0)
+	if previous == held {
+		p.held--
+	}
+	switch next {
+	case held:
+		p.held++
+		return // nothing stored has changed
+	case ready:
+		p.scan = min(p.scan, int32(at.index))
+		p.level.rewind(p)
+		at.queue().attend()
+	case gone:
+		p.live--
+		delete(p.histories, at.index)
+	case waiting:
+	}
+	p.touch()
+}
+
+// remove ends a message's stay in its queue.
+func (at slot) remove() {
+	if at.entry().large {
+		if m := at.message(); m != nil {
+			at.page.set().bodies.Release(m)
+		}
+	}
+	at.become(gone)
+}
+
+// record is the message's stored form, or nil if the store has failed.
+func (at slot) record() []byte {
+	p, e := at.page, at.entry()
+	if p.data == nil {
+		s := p.set()
+		data, _ := s.tx.Read(p.name().key(nil, store.Pages))
+		if len(data) < int(e.start+e.length) {
+			s.tx.Check(fmt.Errorf("%s lacks a page: %w", at.queue().spec.Resource(), store.ErrDamaged))
+			return nil
+		}
+		p.data = data
+		s.tx.Spend(len(data))
+		s.cache.add(p)
+	}
+	return p.data[e.start : e.start+e.length : e.start+e.length]
+}
+
+// message is the decoded record, or nil if the store has failed.
+func (at slot) message() *message.Message {
+	m := new(message.Message)
+	if !at.page.set().tx.Check(m.Decode(at.record())) {
+		return nil
+	}
+	return m
+}
