@@ -1,0 +1,165 @@
+package scheduler
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/timewheel"
+)
+
+// idleLaneMs is how long an empty lane is kept. Lane numbers are never reused and an ID has room for 32 bits of one,
+// so a lane that is in use now and then must not take a new number each time.
+const idleLaneMs = 10 * 60 * 1000
+
+type laneName struct{ vhost, exchange string }
+
+// Lane is the pending and the parked messages of one exchange name in one vhost.
+type Lane struct {
+	laneName
+	id       uint64
+	dropped  bool
+	cleared  [2]timewheel.Key // how far the messages of a dropped lane have been removed, pending and parked
+	idle     timewheel.Entry[*Lane]
+	loggedAt int64
+}
+
+// VHost is the name of the lane's vhost.
+func (l *Lane) VHost() string { return l.vhost }
+
+// Exchange is the name of the exchange that routes the lane's messages.
+func (l *Lane) Exchange() string { return l.exchange }
+
+// Lane finds or makes the lane of an exchange name. It is good for this turn.
+func (s *Scheduler) Lane(vhost, exchange string) *Lane {
+	name := laneName{vhost, exchange}
+	l := s.byName[name]
+	if l == nil {
+		l = &Lane{laneName: name, id: s.laneIDs.Next()}
+		if l.id > math.MaxUint32 {
+			s.tx.Check(errors.New("the data folder has used up its lane numbers"))
+		}
+		s.storeLane(l)
+		s.addLane(l)
+	}
+	return l
+}
+
+// Count is how many messages an exchange name has.
+type Count struct {
+	VHost, Exchange string
+	Pending, Parked int64
+}
+
+// Counts lists the lanes that have messages, by vhost and exchange.
+func (s *Scheduler) Counts() []Count {
+	var counts []Count
+	for _, l := range s.byName {
+		if !s.empty(l) {
+			counts = append(counts, Count{l.vhost, l.exchange, s.pending.Len(l.id), s.parked.Len(l.id)})
+		}
+	}
+	slices.SortFunc(counts, func(a, b Count) int {
+		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Exchange, b.Exchange))
+	})
+	return counts
+}
+
+func (s *Scheduler) storeLane(l *Lane) {
+	var dropped uint64
+	if l.dropped {
+		dropped = 1
+	}
+	record := store.AppendBytes(store.AppendBytes(store.AppendUints(nil, dropped), l.vhost), l.exchange)
+	s.tx.Put(store.Lanes.Prefix(nil, l.id), record)
+}
+
+func (s *Scheduler) loadLanes() {
+	for key, value := range s.tx.Scan(store.Lanes.Bounds()) {
+		r := store.Record{Rest: value}
+		s.addLane(&Lane{id: store.Number(key, 0), dropped: r.Uint() == 1, laneName: laneName{string(r.Bytes()), string(r.Bytes())}})
+		s.tx.Check(r.Err())
+	}
+}
+
+func (s *Scheduler) addLane(l *Lane) {
+	s.lanes[l.id], l.idle.Value = l, l
+	if l.dropped {
+		s.dropping.Push(l)
+		return
+	}
+	s.byName[l.laneName] = l
+	s.watchIdle(l)
+}
+
+func (s *Scheduler) empty(l *Lane) bool { return s.pending.Len(l.id) == 0 && s.parked.Len(l.id) == 0 }
+
+// watchIdle is called when a message has left a lane.
+func (s *Scheduler) watchIdle(l *Lane) {
+	if s.empty(l) && !l.dropped {
+		s.idle.Set(&l.idle, s.now+idleLaneMs)
+	}
+}
+
+func (s *Scheduler) retireIdle() {
+	for !s.tx.Spent() {
+		e := s.idle.Pop(s.now)
+		if e == nil {
+			return
+		}
+		if s.empty(e.Value) {
+			delete(s.byName, e.Value.laneName)
+			s.removeLane(e.Value)
+		}
+	}
+}
+
+func (s *Scheduler) removeLane(l *Lane) {
+	delete(s.lanes, l.id)
+	s.tx.Remove(store.Lanes.Prefix(nil, l.id))
+	s.tx.Spend(0)
+}
+
+// DropVHost ends a vhost's pending and parked messages at once. Later turns clear them away.
+func (s *Scheduler) DropVHost(vhost string) {
+	for name, l := range s.byName {
+		if name.vhost == vhost {
+			delete(s.byName, name)
+			s.idle.Remove(&l.idle)
+			l.dropped = true
+			s.storeLane(l)
+			s.dropping.Push(l)
+		}
+	}
+}
+
+// clearDropped visits each message, rather than delete a range, since large bodies and counts must go with them.
+func (s *Scheduler) clearDropped() {
+	for s.dropping.Len() > 0 && !s.tx.Spent() {
+		l := s.dropping.Front()
+		s.clear(s.pending, l, &l.cleared[0], func(value []byte) {
+			var m message.Message
+			s.tx.Check(decodePending(value, &m))
+			s.bodies.Release(&m)
+		})
+		s.clear(s.parked, l, &l.cleared[1], s.releaseParked)
+		if !s.empty(l) {
+			return
+		}
+		s.removeLane(s.dropping.Pop())
+	}
+}
+
+func (s *Scheduler) clear(wheel *timewheel.Wheel, l *Lane, from *timewheel.Key, release func(value []byte)) {
+	from.Lane = l.id
+	s.tx.Check(timewheel.List(s.tx.Pebble(), wheel.Prefix, *from, timewheel.Never, func(t timewheel.Timer) bool {
+		*from = t.Key
+		release(t.Value)
+		s.tx.Check(wheel.Remove(s.tx.Pebble(), t.Key))
+		s.tx.Spend(len(t.Value))
+		return !s.tx.Spent()
+	}))
+}
