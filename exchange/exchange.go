@@ -108,12 +108,14 @@ func knownType(name string) bool {
 
 func delayedType(args wire.Table) (string, error) {
 	v, _ := args.Get(argDelayedType)
-	text, _ := v.Text()
+	text, isText := v.Text()
 	switch name := string(text); {
 	case name == DelayedMessage:
 		return "", refusal.New(refusal.Invalid, "Invalid argument, '%s' can't be used for '%s'", DelayedMessage, argDelayedType)
-	case !knownType(name):
+	case !isText:
 		return "", refusal.New(refusal.Invalid, "Invalid argument, '%s' must be an existing exchange type", argDelayedType)
+	case !knownType(name):
+		return "", refusal.New(refusal.Invalid, "unknown exchange type '%s'", name)
 	default:
 		return name, nil
 	}

@@ -63,7 +63,7 @@ func TestRefusalsHaveRabbitMQsKindsAndTextsAndChangeNothing(t *testing.T) {
 		refusal.Invalid: {
 			{fresh("Direct"), "unknown exchange type 'Direct'"},
 			{fresh(DelayedMessage), noType},
-			{fresh(DelayedMessage, argDelayedType, "odd"), noType},
+			{fresh(DelayedMessage, argDelayedType, "odd"), "unknown exchange type 'odd'"},
 			{fresh(DelayedMessage, argDelayedType, wire.Int32(1)), noType},
 			{fresh(DelayedMessage, argDelayedType, DelayedMessage), "'x-delayed-message' can't be used for 'x-delayed-type'"},
 			{fresh(Direct, argAlternate, wire.Int32(1)), "invalid type 'signedint' for arg 'alternate-exchange' in exchange 'new' in vhost '/'"},

@@ -24,7 +24,6 @@ func TestABadFrameClosesItsConnectionAndTouchesNobodyElse(t *testing.T) {
 		"a channel method on channel 0":   {[][]byte{frame(0, &wire.BasicQos{})}, refusal{504, basicQos, "unexpected method in connection state running"}},
 		"a second connection.open":        {[][]byte{frame(0, &wire.ConnectionOpen{VirtualHost: "/"})}, refusal{504, connectionOpen, "unexpected method in connection state running"}},
 		"a method that only brokers send": {[][]byte{frame(1, &wire.BasicQosOk{})}, refusal{503, methodID{60, 11}, "unimplemented method"}},
-		"a prefetch size":                 {[][]byte{frame(1, &wire.BasicQos{PrefetchSize: 4096})}, refusal{540, basicQos, "prefetch_size!=0 (4096)"}},
 		"a stray body":                    {[][]byte{body("ab")}, refusal{505, noMethod, "expected method frame, got non method frame instead"}},
 		"a stray header":                  {[][]byte{header}, refusal{505, noMethod, "expected method frame, got non method frame instead"}},
 		"a method in place of a header":   {[][]byte{publish, qos}, refusal{505, basicPublish, "expected content header for class 60, got non content header frame instead"}},

@@ -88,11 +88,11 @@ func (r *Reader) Next() (Frame, error) {
 	}
 	kind, size := FrameType(r.buf[r.start]), r.payloadSize()
 	if (kind < FrameMethod || kind > FrameBody) && kind != FrameHeartbeat {
-		return Frame{}, fmt.Errorf("%w: unknown type %d", ErrBadFrame, kind)
+		return Frame{}, fmt.Errorf("type %d, %w: unknown type", kind, ErrBadFrame)
 	}
 	if size > int64(r.frameMax) {
-		return Frame{}, fmt.Errorf("%w: frame_too_large, %d bytes with a frame-max of %d",
-			ErrBadFrame, size+FrameOverhead, r.frameMax)
+		return Frame{}, fmt.Errorf("type %d, %w: frame_too_large, %d bytes with a frame-max of %d",
+			kind, ErrBadFrame, size+FrameOverhead, r.frameMax)
 	}
 	last := FrameHeadSize + int(size)
 	if err := r.fill(last + 1); err != nil {
@@ -100,7 +100,7 @@ func (r *Reader) Next() (Frame, error) {
 	}
 	frame := r.buf[r.start:r.end]
 	if frame[last] != FrameEnd {
-		return Frame{}, fmt.Errorf("%w: invalid_frame_end_marker %d", ErrBadFrame, frame[last])
+		return Frame{}, fmt.Errorf("type %d, %w: invalid_frame_end_marker %d", kind, ErrBadFrame, frame[last])
 	}
 	r.start += last + 1
 	return Frame{kind, binary.BigEndian.Uint16(frame[1:]), frame[FrameHeadSize:last:last]}, nil

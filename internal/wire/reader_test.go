@@ -95,7 +95,7 @@ func TestABadFrameIsRefusedAtOnce(t *testing.T) {
 	for cause, stream := range map[string][]byte{
 		"frame_too_large, 4105":       AppendFrameHead(nil, FrameBody, 1, MinFrameMax+1),
 		"frame_too_large, 4294967303": fromHex(t, "03 0001 ffffffff"),
-		"unknown type 65":             []byte(ProtocolHeader),
+		"type 65":                     []byte(ProtocolHeader),
 		"invalid_frame_end_marker":    fromHex(t, "08 0000 00000000 00"),
 	} {
 		r := NewReader(bytes.NewReader(stream))

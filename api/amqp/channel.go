@@ -1,0 +1,113 @@
+package amqp
+
+import (
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// channel is the reader's side of a channel. When the broker closes one, the reader does not need to know: it goes on
+// passing commands, which the broker skips, until the client's close-ok frees the number.
+type channel struct {
+	conn    *connection
+	number  uint16
+	core    *broker.Channel
+	content content
+	failed  bool // the reader itself has refused something, so the frames that follow may make no sense
+}
+
+func (ch *channel) handle(f wire.Frame) error {
+	id := f.MethodID()
+	closing := id == wire.IDChannelClose || id == wire.IDChannelCloseOk
+	switch {
+	case closing && (ch.content.stage == awaitingMethod || id == wire.IDChannelCloseOk):
+		ch.close(id == wire.IDChannelClose)
+		return nil
+	case ch.failed:
+		return nil
+	case ch.content.stage != awaitingMethod:
+		return ch.continuePublish(f)
+	case f.Type != wire.FrameMethod:
+		return violate(wire.UnexpectedFrame, 0, "expected method frame, got non method frame instead")
+	}
+	var err error
+	switch id {
+	case wire.IDBasicPublish:
+		err = ch.beginPublish(f.Payload)
+	case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
+		err = ch.settle(id, f.Payload)
+	case wire.IDChannelOpen:
+		return violate(wire.ChannelError, id, "second 'channel.open' seen")
+	default:
+		err = ch.call(f.Payload)
+	}
+	if err != nil {
+		return undecodable(id, err)
+	}
+	return nil
+}
+
+func (ch *channel) close(answer bool) {
+	c := ch.conn
+	delete(c.channels, ch.number)
+	c.recent = nil
+	c.run(nil, wire.IDChannelClose, 0, func() error {
+		ch.core.Close()
+		if answer {
+			c.session.Reply(ch.number, &wire.ChannelCloseOk{})
+		}
+		return nil
+	})
+}
+
+// fail has the broker close the channel, after the commands that came before.
+func (ch *channel) fail(cause wire.MethodID, err error) {
+	ch.failed, ch.content = true, content{}
+	ch.conn.run(ch.core, cause, 0, func() error { return err })
+}
+
+func (ch *channel) settle(id wire.MethodID, payload []byte) error {
+	var m wire.BasicNack
+	var err error
+	outcome := queue.Discarded
+	switch id {
+	case wire.IDBasicAck:
+		var ack wire.BasicAck
+		err = ack.Decode(payload)
+		m.DeliveryTag, m.Multiple, outcome = ack.DeliveryTag, ack.Multiple, queue.Acked
+	case wire.IDBasicReject:
+		var reject wire.BasicReject
+		if err = reject.Decode(payload); reject.Requeue {
+			outcome = queue.Failed
+		}
+		m.DeliveryTag = reject.DeliveryTag
+	default:
+		if err = m.Decode(payload); m.Requeue {
+			outcome = queue.Returned
+		}
+	}
+	if err == nil {
+		ch.conn.commands().Settle(ch.core, id, m.DeliveryTag, m.Multiple, outcome)
+	}
+	return err
+}
+
+// call has the broker's loop serve any other method, and send its reply.
+func (ch *channel) call(payload []byte) error {
+	m, err := wire.DecodeMethod(payload)
+	if err != nil {
+		return err
+	}
+	ch.conn.run(ch.core, m.ID(), len(payload), func() error {
+		reply, noWait, err := serve(ch.core, m)
+		if v, ok := err.(*violation); ok { //nolint:errorlint // serve does not wrap its own error
+			ch.conn.session.Close(closeFor(0, v, 0))
+			return nil
+		}
+		if err == nil && !noWait {
+			ch.conn.session.Reply(ch.number, reply)
+		}
+		return err
+	})
+	return nil
+}

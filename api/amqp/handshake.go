@@ -1,0 +1,167 @@
+package amqp
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const (
+	// dialect is the version of RabbitMQ whose behaviour DueMQ has. Clients read it to decide what they may use.
+	dialect = "4.2.0"
+
+	channelMax       = 2047
+	heartbeatSeconds = 60
+	handshakeTimeout = 10 * time.Second
+	// refusalPause is how long a client that cannot be told of a failed login waits to lose its socket.
+	refusalPause = 3 * time.Second
+)
+
+func greeting(version string) []byte {
+	var capabilities wire.Table
+	for _, name := range []string{
+		"authentication_failure_close", "basic.nack", "connection.blocked", "consumer_cancel_notify", "consumer_priorities",
+		"direct_reply_to", "exchange_exchange_bindings", "per_consumer_qos", "publisher_confirms",
+	} {
+		capabilities = capabilities.Append(name, wire.Bool(true))
+	}
+	host, _ := os.Hostname() // only a label
+	return wire.AppendMethod(nil, 0, &wire.ConnectionStart{
+		VersionMinor: 9, Mechanisms: "PLAIN AMQPLAIN ANONYMOUS", Locales: "en_US",
+		ServerProperties: wire.Table(nil).
+			Append("capabilities", wire.Nested(capabilities)).
+			Append("cluster_name", wire.String("duemq@"+cmp.Or(host, "localhost"))).
+			Append("copyright", wire.String("The DueMQ authors")).
+			Append("duemq_version", wire.String(version)).
+			Append("information", wire.String("A delayed-message broker that speaks RabbitMQ's AMQP 0-9-1")).
+			Append("platform", wire.String(runtime.Version())).
+			Append("product", wire.String("DueMQ")).
+			Append("version", wire.String(dialect)),
+	})
+}
+
+// handshake takes a new socket as far as an open session, short of the open-ok.
+func (c *connection) handshake() error {
+	if err := c.socket.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return err
+	}
+	if err := c.frames.ReadProtocolHeader(); err != nil {
+		if errors.Is(err, wire.ErrProtocolHeader) {
+			_, _ = c.socket.Write([]byte(wire.ProtocolHeader)) // the connection ends either way
+		}
+		return err
+	}
+	var start wire.ConnectionStartOk
+	if err := c.exchange(c.server.greeting, &start); err != nil {
+		return err
+	}
+	if err := c.login(&start); err != nil {
+		return err
+	}
+	if err := c.tune(); err != nil {
+		return err
+	}
+	var open wire.ConnectionOpen
+	if err := c.exchange(nil, &open); err != nil {
+		return err
+	}
+	product, _ := start.ClientProperties.Get("product")
+	session, err := c.server.broker.Connect(broker.Client{
+		User: c.user, VHost: open.VirtualHost,
+		WantsCancels: capable(&start, "consumer_cancel_notify"),
+		// Celery's client takes any product but RabbitMQ to have the specification's qos, and stalls without it.
+		QosReachesConsumers: string(product.Data) == "py-amqp",
+	})
+	if err != nil {
+		return c.turnAway(err, wire.IDConnectionOpen)
+	}
+	c.session = session
+	return nil
+}
+
+// exchange sends frames, if any, and reads the method that must follow.
+func (c *connection) exchange(frames []byte, answer wire.Method) error {
+	if _, err := c.socket.Write(frames); err != nil {
+		return err
+	}
+	for {
+		f, err := c.frames.Next()
+		switch {
+		case err != nil:
+			return err
+		case f.Type == wire.FrameHeartbeat:
+		case f.Channel != 0 || f.MethodID() != answer.ID():
+			return fmt.Errorf("expected %s", answer.Name())
+		default:
+			return answer.Decode(f.Payload)
+		}
+	}
+}
+
+// turnAway tells a client why it has no session, and waits briefly for its answer.
+func (c *connection) turnAway(err error, cause wire.MethodID) error {
+	if c.socket.SetDeadline(time.Now().Add(closeTimeout)) == nil {
+		_ = c.exchange(wire.AppendMethod(nil, 0, closeFor(0, err, cause)), &wire.ConnectionCloseOk{})
+	}
+	return err
+}
+
+func capable(start *wire.ConnectionStartOk, capability string) bool {
+	capabilities, _ := start.ClientProperties.Get("capabilities")
+	table, _ := capabilities.Table()
+	value, _ := table.Get(capability)
+	yes, _ := value.Bool()
+	return yes
+}
+
+func (c *connection) login(start *wire.ConnectionStartOk) error {
+	var password string
+	switch start.Mechanism {
+	case "PLAIN":
+		_, credentials, _ := strings.Cut(start.Response, "\x00")
+		c.user, password, _ = strings.Cut(credentials, "\x00")
+	case "AMQPLAIN":
+		login, _ := wire.Table(start.Response).Get("LOGIN")
+		secret, _ := wire.Table(start.Response).Get("PASSWORD")
+		c.user, password = string(login.Data), string(secret.Data)
+	case "ANONYMOUS":
+		c.user, password = auth.Guest, auth.Guest
+	}
+	err := auth.Login(c.user, password, c.socket.RemoteAddr().String())
+	if err == nil {
+		return nil
+	}
+	if capable(start, "authentication_failure_close") {
+		_ = c.turnAway(violate(wire.AccessRefused, 0,
+			"Login was refused using authentication mechanism %s. For details see the broker logfile.", start.Mechanism), 0)
+	} else {
+		c.linger(refusalPause)
+	}
+	return fmt.Errorf("login refused: %w", err)
+}
+
+func (c *connection) tune() error {
+	var tune wire.ConnectionTuneOk
+	offer := &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: wire.DefaultFrameMax, Heartbeat: heartbeatSeconds}
+	if err := c.exchange(wire.AppendMethod(nil, 0, offer), &tune); err != nil {
+		return err
+	}
+	if tune.ChannelMax == 0 || tune.ChannelMax > channelMax {
+		return fmt.Errorf("channel-max %d is not from 1 to %d", tune.ChannelMax, channelMax)
+	}
+	if tune.FrameMax < wire.MinFrameMax || tune.FrameMax > wire.DefaultFrameMax {
+		return fmt.Errorf("frame-max %d is not from %d to %d", tune.FrameMax, wire.MinFrameMax, wire.DefaultFrameMax)
+	}
+	c.channelMax, c.frameMax = int(tune.ChannelMax), int(tune.FrameMax)
+	c.heartbeat = time.Duration(tune.Heartbeat) * time.Second
+	c.frames.SetFrameMax(c.frameMax)
+	return nil
+}

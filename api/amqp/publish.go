@@ -1,0 +1,109 @@
+package amqp
+
+import (
+	"errors"
+
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// keptHeadBytes is the largest buffer that a channel holds on to between messages.
+const keptHeadBytes = 2048
+
+type stage uint8
+
+const (
+	awaitingMethod stage = iota
+	awaitingHeader
+	awaitingBody
+)
+
+// content is a message whose frames are still arriving.
+type content struct {
+	stage               stage
+	mandatory           bool
+	head                []byte // the exchange, the routing key and the properties
+	exchangeEnd, keyEnd int
+	bodySize            int
+	body                []byte
+}
+
+func (ch *channel) beginPublish(payload []byte) error {
+	var m wire.BasicPublishView
+	if err := m.Decode(payload); err != nil {
+		return err
+	}
+	if m.Immediate {
+		ch.fail(wire.IDBasicPublish, unless(false, "immediate=true"))
+		return nil
+	}
+	c := &ch.content
+	c.stage, c.mandatory = awaitingHeader, m.Mandatory
+	c.head = append(append(c.head[:0], m.Exchange...), m.RoutingKey...)
+	c.exchangeEnd, c.keyEnd = len(m.Exchange), len(c.head)
+	return nil
+}
+
+func (ch *channel) continuePublish(f wire.Frame) error {
+	switch c := &ch.content; {
+	case c.stage == awaitingHeader && f.Type == wire.FrameHeader:
+		return ch.takeHeader(f.Payload)
+	case c.stage == awaitingHeader:
+		return violate(wire.UnexpectedFrame, wire.IDBasicPublish, "expected content header for class 60, got non content header frame instead")
+	case f.Type != wire.FrameBody:
+		return violate(wire.UnexpectedFrame, wire.IDBasicPublish, "expected content body, got non content body frame instead")
+	case len(c.body)+len(f.Payload) > c.bodySize:
+		return violate(wire.FrameError, wire.IDBasicPublish, "the body is longer than the %d bytes that its header announced", c.bodySize)
+	case len(f.Payload) == c.bodySize && c.bodySize < bodies.LargeBytes:
+		return ch.publish(ch.conn.commands().Keep(f.Payload))
+	default:
+		if c.gather(f.Payload); len(c.body) < c.bodySize {
+			return nil
+		}
+		return ch.publish(c.body)
+	}
+}
+
+func (ch *channel) takeHeader(payload []byte) error {
+	var header wire.ContentHeader
+	if err := header.Decode(payload); err != nil {
+		return undecodable(wire.IDBasicPublish, err)
+	}
+	if err := message.CheckBodySize(header.BodySize); err != nil {
+		ch.fail(wire.IDBasicPublish, err)
+		return nil
+	}
+	c := &ch.content
+	c.stage, c.bodySize = awaitingBody, int(header.BodySize)
+	if c.head = append(c.head, header.Properties...); c.bodySize == 0 {
+		return ch.publish(nil)
+	}
+	return nil
+}
+
+// gather adds to a body that has memory of its own. That grows with what has arrived, not with what was announced.
+func (c *content) gather(part []byte) {
+	if have := len(c.body) + len(part); have > cap(c.body) {
+		c.body = append(make([]byte, 0, min(8*have, c.bodySize)), c.body...)
+	}
+	c.body = append(c.body, part...)
+}
+
+func (ch *channel) publish(body []byte) error {
+	c, batch := &ch.content, ch.conn.commands()
+	head := batch.Keep(c.head)
+	m := message.Message{Exchange: head[:c.exchangeEnd], RoutingKey: head[c.exchangeEnd:c.keyEnd], Properties: head[c.keyEnd:], Body: body}
+	if c.stage, c.body = awaitingMethod, nil; cap(c.head) > keptHeadBytes {
+		c.head = nil
+	}
+	switch err := m.Admit(ch.conn.user); {
+	case err == nil:
+		batch.Publish(ch.core, &m, c.mandatory)
+	case errors.Is(err, message.ErrMalformed):
+		return undecodable(wire.IDBasicPublish, err)
+	default:
+		ch.fail(wire.IDBasicPublish, err)
+	}
+	return nil
+}

@@ -1,0 +1,154 @@
+// Package broker joins exchanges, queues and the scheduler into one state machine, and runs it on one goroutine.
+//
+// The loop works in turns. A turn fires a share of the due timers, runs a share of the waiting commands, lets the
+// queues deliver, and commits one batch. Only then are its replies and deliveries handed to their connections, each
+// marked with the batch that must be synced before it is sent.
+//
+// Invariants:
+//   - Only the loop touches the state. Other goroutines reach it through a Session or the methods of Broker.
+//   - The loop never waits for a client or for a sync.
+//   - If a batch fails, the loop ends and its state is discarded. Nothing that the batch held is acknowledged.
+package broker
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// maxSleep bounds how long a step of the wall clock, or a suspended machine, can go unnoticed.
+const maxSleep = time.Second
+
+// ErrStopped answers a request that comes while the broker is stopping.
+var ErrStopped = refusal.New(refusal.Unavailable, "broker forced connection closure with reason 'shutdown'")
+
+// Options tunes a broker. Zero fields take their defaults.
+type Options struct {
+	Log       *slog.Logger
+	Now       func() time.Time
+	Queues    queue.Options
+	Scheduler scheduler.Options
+}
+
+// Broker is a running broker. Its methods are safe for any goroutine.
+type Broker struct {
+	core  *core
+	store *store.Store
+	now   func() time.Time
+
+	mu    sync.Mutex
+	inbox []arrival
+	spare []arrival // the loop's
+
+	nudged     chan struct{}
+	quit, done chan struct{}
+}
+
+// arrival is something for the loop: a call, a session's commands, or word that a session's writer has made progress.
+type arrival struct {
+	call    *call
+	session *Session
+	batch   *Batch
+}
+
+// Open loads the broker's state from the store and starts the loop. The store must outlive the broker.
+func Open(st *store.Store, o Options) (*Broker, error) {
+	b, err := newBroker(st, o)
+	if err == nil {
+		go b.run()
+	}
+	return b, err
+}
+
+// newBroker is Open without the goroutine, for tests that take the turns themselves.
+func newBroker(st *store.Store, o Options) (b *Broker, err error) {
+	o.Log = cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	b = &Broker{store: st, now: o.Now, nudged: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
+	b.core, err = openCore(st, o)
+	return b, err
+}
+
+// Done is closed when the loop has ended, by Close or because the store failed.
+func (b *Broker) Done() <-chan struct{} { return b.done }
+
+// Drain prepares a clean stop: it closes every session, and refuses new ones. Timers and calls go on until Close.
+func (b *Broker) Drain() {
+	_ = b.do(context.Background(), func(c *core) error { // it fails only if the loop has already ended
+		c.drain()
+		return nil
+	})
+}
+
+// Close ends the loop after one more turn.
+func (b *Broker) Close() {
+	close(b.quit)
+	<-b.done
+}
+
+func (b *Broker) send(a arrival) {
+	b.mu.Lock()
+	b.inbox = append(b.inbox, a)
+	first := len(b.inbox) == 1
+	b.mu.Unlock()
+	if first {
+		nudge(b.nudged)
+	}
+}
+
+func (b *Broker) run() {
+	defer close(b.done)
+	alarm := time.NewTimer(maxSleep)
+	defer alarm.Stop()
+	for b.turn() == nil {
+		select {
+		case <-b.quit:
+			_ = b.turn() // the store keeps the error
+			return
+		default:
+		}
+		sleep := b.core.sleep(b.now())
+		if sleep <= 0 {
+			runtime.Gosched() // the writers and the syncer that this turn woke are waiting for a core
+			continue
+		}
+		alarm.Reset(sleep)
+		select {
+		case <-b.nudged:
+		case <-alarm.C:
+		case <-b.quit:
+		case <-b.store.Failed():
+		}
+	}
+}
+
+func (b *Broker) turn() error {
+	b.mu.Lock()
+	arrived := b.inbox
+	b.inbox = b.spare[:0]
+	b.mu.Unlock()
+	for _, a := range arrived {
+		b.core.take(a)
+	}
+	clear(arrived)
+	b.spare = arrived
+	// The clock is read after the commands are taken, so no delay starts before its message has arrived.
+	return b.core.turn(b.now())
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

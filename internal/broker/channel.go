@@ -1,0 +1,223 @@
+package broker
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// Channel is an AMQP channel. Its methods are for functions given to Batch.Run.
+type Channel struct {
+	session *Session
+	vhost   *vhost
+	number  uint16
+	closed  bool
+
+	ledger    *queue.Ledger
+	consumers map[string]*queue.Consumer
+	prefetch  int // for each consumer to come
+	asker     asker
+	lastQueue string
+
+	confirming  bool
+	published   uint64
+	transaction *transaction // nil unless the channel is transactional
+}
+
+// NewChannel returns a channel that is yet to be opened.
+func (s *Session) NewChannel(number uint16) *Channel {
+	return &Channel{session: s, vhost: s.vhost, number: number}
+}
+
+// Open must be the channel's first command.
+func (ch *Channel) Open() {
+	ch.ledger = ch.session.core.queues.NewLedger(ch)
+	ch.consumers = map[string]*queue.Consumer{}
+	ch.session.channels[ch] = struct{}{}
+}
+
+// Close cancels the consumers and requeues what the channel holds. Closing twice is harmless.
+func (ch *Channel) Close() {
+	if ch.closed {
+		return
+	}
+	ch.closed = true
+	delete(ch.session.channels, ch)
+	ch.stopAsking()
+	for _, c := range slices.Clone(ch.ledger.Consumers()) {
+		c.Cancel()
+	}
+	// An earlier ack may still be working through its tags, and must not be overtaken.
+	ch.session.then(func() bool {
+		ch.rollback()
+		return true
+	})
+	ch.settleAll(ch.ledger.All(), queue.Failed)
+}
+
+func (ch *Channel) fail(err error, cause wire.MethodID) {
+	if !ch.closed {
+		ch.Close()
+		ch.session.say(Event{Kind: Failed, Channel: ch.number, Err: err, Cause: cause})
+	}
+}
+
+// Confirm makes the broker acknowledge each publish.
+func (ch *Channel) Confirm() error {
+	if ch.transaction != nil {
+		return refusal.New(refusal.Conflict, "cannot switch from tx to confirm mode")
+	}
+	ch.confirming = true
+	return nil
+}
+
+func (ch *Channel) publish(m *message.Message, mandatory bool) error {
+	x, err := ch.vhost.findEntrance(m.Exchange)
+	if err != nil {
+		return err
+	}
+	if err := ch.addressReply(m); err != nil {
+		return err
+	}
+	if ch.transaction != nil {
+		return ch.postpone(m, mandatory)
+	}
+	result, err := ch.vhost.publish(x, m, published)
+	if err != nil {
+		return err
+	}
+	if result == unrouted && mandatory {
+		ch.giveBack(m)
+	}
+	if ch.confirming {
+		if ch.published++; result == refused {
+			ch.session.emit(&Event{Kind: Nack, Channel: ch.number, Tag: ch.published}, ch.session.core.tx.Number())
+		} else {
+			ch.session.confirm(ch.number, ch.published)
+		}
+	}
+	return nil
+}
+
+func (ch *Channel) giveBack(m *message.Message) {
+	ch.session.emit(&Event{Kind: Return, Channel: ch.number, record: m.Append(nil)}, 0)
+}
+
+// lineBreaks are dropped from names, as RabbitMQ drops them.
+var lineBreaks = strings.NewReplacer("\r", "", "\n", "")
+
+// DeclareExchange makes an exchange or checks it; if passive, only that it exists.
+func (ch *Channel) DeclareExchange(spec exchange.Spec, passive bool) error {
+	if spec.Name = lineBreaks.Replace(spec.Name); passive {
+		return ch.vhost.topology.Check(spec.Name)
+	}
+	return ch.vhost.declareExchange(spec)
+}
+
+// DeleteExchange deletes an exchange, if there is one. Its pending messages stay.
+func (ch *Channel) DeleteExchange(name string, ifUnused bool) error {
+	return ch.vhost.deleteExchange(lineBreaks.Replace(name), ifUnused)
+}
+
+// Bind adds a binding.
+func (ch *Channel) Bind(b exchange.Binding) error { return ch.changeBinding(b, ch.vhost.bind) }
+
+// Unbind removes a binding, if there is one.
+func (ch *Channel) Unbind(b exchange.Binding) error { return ch.changeBinding(b, ch.vhost.unbind) }
+
+func (ch *Channel) changeBinding(b exchange.Binding, change func(exchange.Binding) error) error {
+	b.Source, b.Destination = lineBreaks.Replace(b.Source), lineBreaks.Replace(b.Destination)
+	if !b.ToExchange {
+		if b.Destination == "" && b.Key == "" {
+			b.Key = ch.lastQueue
+		}
+		var err error
+		if b.Destination, _, err = ch.queueIfAny(b.Destination); err != nil {
+			return err
+		}
+	}
+	return change(b)
+}
+
+// QueueInfo is what a declare reports.
+type QueueInfo struct {
+	Name      string
+	Ready     int64
+	Consumers int
+}
+
+// DeclareQueue makes a queue or checks it; if passive, only that it exists.
+func (ch *Channel) DeclareQueue(spec queue.Spec, passive bool) (QueueInfo, error) {
+	if spec.Name = lineBreaks.Replace(spec.Name); isReplyAddress(spec.Name) {
+		return ch.vhost.describeAsker(spec.Name)
+	}
+	var q *queue.Queue
+	var err error
+	if passive {
+		q, err = ch.queue(spec.Name)
+	} else {
+		q, err = ch.vhost.declareQueue(spec, ch.session)
+	}
+	if err != nil {
+		return QueueInfo{}, err
+	}
+	q.Renew()
+	ch.lastQueue = q.Name()
+	return QueueInfo{q.Name(), q.Ready(), q.Consumers()}, nil
+}
+
+// PurgeQueue drops the messages that no consumer holds, and returns how many were ready.
+func (ch *Channel) PurgeQueue(name string) (int64, error) {
+	q, err := ch.queue(name)
+	if err != nil {
+		return 0, err
+	}
+	purged := q.Purge()
+	ch.session.then(func() bool {
+		ch.session.core.queues.Tend(commandSteps / 8)
+		return !q.Purging()
+	})
+	return purged, nil
+}
+
+// DeleteQueue deletes a queue, if there is one, and returns how many messages were ready in it.
+func (ch *Channel) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
+	_, q, err := ch.queueIfAny(lineBreaks.Replace(name))
+	if q == nil {
+		return 0, err
+	}
+	if err := checkDeletable(q, ifUnused, ifEmpty); err != nil {
+		return 0, err
+	}
+	ready := q.Ready()
+	ch.vhost.deleteQueue(q)
+	return ready, nil
+}
+
+// queue finds the queue that a method names.
+func (ch *Channel) queue(name string) (*queue.Queue, error) {
+	name, q, err := ch.queueIfAny(name)
+	if q == nil && err == nil {
+		err = refusal.Missing("queue", name, ch.vhost.name)
+	}
+	return q, err
+}
+
+// queueIfAny is queue for methods to which a missing queue is no error. The empty name means the one declared last.
+func (ch *Channel) queueIfAny(name string) (string, *queue.Queue, error) {
+	if name == "" {
+		if name = ch.lastQueue; name == "" {
+			return "", nil, refusal.New(refusal.NotFound, "no previously declared queue")
+		}
+	}
+	q := ch.vhost.queues[name]
+	if q != nil && q.Spec().Exclusive && ch.vhost.owners[q] != ch.session {
+		return name, nil, locked(q)
+	}
+	return name, q, nil
+}

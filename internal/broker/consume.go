@@ -1,0 +1,133 @@
+package broker
+
+import (
+	"math"
+
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// Qos sets the prefetch: of the channel's consumers together, or of each consumer to come.
+func (ch *Channel) Qos(prefetch int, global bool) {
+	if global {
+		ch.ledger.SetPrefetch(prefetch)
+		return
+	}
+	ch.prefetch = prefetch
+	if ch.session.client.QosReachesConsumers {
+		for _, c := range ch.ledger.Consumers() {
+			c.SetPrefetch(prefetch)
+		}
+	}
+}
+
+// Consume starts a consumer and returns its tag, which is made up if none is given.
+func (ch *Channel) Consume(queueName string, sub queue.Subscription, args wire.Table) (string, error) {
+	if sub.Tag == "" {
+		sub.Tag = randomName("amq.ctag-")
+	}
+	if ch.consumers[sub.Tag] != nil || sub.Tag == ch.asker.tag {
+		return "", refusal.New(refusal.NotAllowed, "attempt to reuse consumer tag '%s'", sub.Tag)
+	}
+	if queueName == replyQueue {
+		return sub.Tag, ch.startAsking(sub)
+	}
+	q, err := ch.queue(queueName)
+	if err != nil {
+		return "", err
+	}
+	if err := sub.ReadArgs(args, q); err != nil {
+		return "", err
+	}
+	sub.Prefetch = ch.prefetch
+	c, err := q.Consume(ch.ledger, sub)
+	if err == nil {
+		ch.consumers[sub.Tag] = c
+	}
+	return sub.Tag, err
+}
+
+// Cancel stops a consumer, if there is one.
+func (ch *Channel) Cancel(tag string) {
+	if c := ch.consumers[tag]; c != nil {
+		delete(ch.consumers, tag)
+		c.Cancel()
+	} else if tag == ch.asker.tag {
+		ch.stopAsking()
+	}
+}
+
+// Get sends the head of a queue, or the method empty if it has none.
+func (ch *Channel) Get(queueName string, autoAck bool, empty wire.Method) error {
+	q, err := ch.queue(queueName)
+	if err != nil {
+		return err
+	}
+	ch.session.then(func() bool {
+		if ch.closed {
+			return true
+		}
+		found, done := q.Get(ch.ledger, autoAck)
+		if done && !found {
+			ch.session.emit(&Event{Kind: Reply, Channel: ch.number, Method: empty}, 0)
+		}
+		return done
+	})
+	return nil
+}
+
+// Recover requeues all that the channel holds.
+func (ch *Channel) Recover() { ch.settleAll(ch.ledger.All(), queue.Returned) }
+
+func (ch *Channel) settle(tag uint64, multiple bool, outcome queue.Outcome) error {
+	tags, err := ch.ledger.Select(tag, multiple)
+	if err != nil {
+		return err
+	}
+	if ch.transaction != nil {
+		return ch.grow(ch.ledger.Promise(tags, outcome))
+	}
+	if left, done := ch.ledger.Settle(tags, outcome); !done {
+		ch.settleAll(left, outcome)
+	}
+	return nil
+}
+
+func (ch *Channel) settleAll(tags queue.Tags, outcome queue.Outcome) {
+	ch.session.then(func() (done bool) {
+		tags, done = ch.ledger.Settle(tags, outcome)
+		return done
+	})
+}
+
+// Ready reports whether the connection has room for another delivery.
+func (ch *Channel) Ready() bool { return ch.session.hasRoomForDeliveries() }
+
+// Deliver sends a message from a queue.
+func (ch *Channel) Deliver(d *queue.Delivery) {
+	e := Event{Kind: Got, Channel: ch.number, Tag: d.Tag, Redelivered: d.Redelivered, record: d.Record, body: d.Body, returns: d.Returns}
+	if d.Consumer != nil {
+		e.Kind, e.Consumer = Deliver, d.Consumer.Tag
+	} else {
+		e.Left = uint32(min(d.Left, math.MaxUint32))
+	}
+	ch.session.emit(&e, d.After)
+	if d.Receipt.Needed() {
+		ch.session.await(d.Receipt)
+	}
+}
+
+// Cancelled tells the client, if it understands, that a consumer's queue is gone.
+func (ch *Channel) Cancelled(c *queue.Consumer) {
+	delete(ch.consumers, c.Tag)
+	if ch.session.client.WantsCancels && !ch.closed {
+		ch.session.Reply(ch.number, &wire.BasicCancel{ConsumerTag: c.Tag, NoWait: true})
+	}
+}
+
+// TimedOut closes a channel that has held a message for too long.
+func (ch *Channel) TimedOut(timeoutMs int64) {
+	ch.fail(refusal.New(refusal.Conflict, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+		"This timeout value can be configured, see consumers doc guide to learn more", ch.number, timeoutMs), 0)
+}

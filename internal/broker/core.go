@@ -1,0 +1,153 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// The allowances of a turn's phases, in the store's steps. Timers get more than commands, so that under overload it is
+// the publishers who wait.
+const (
+	timerSteps   = 6144
+	commandSteps = 2048
+	tendSteps    = 4096
+)
+
+// core is the state that the loop owns. It reads no clock and starts no goroutine.
+type core struct {
+	store     *store.Store
+	tx        *store.Tx
+	log       *slog.Logger
+	bodies    *bodies.Store
+	queues    *queue.Set
+	scheduler *scheduler.Scheduler
+	vhosts    map[string]*vhost
+	counters  Counters
+
+	now   int64 // rounded down to the millisecond
+	stamp int64 // rounded up
+
+	router
+	calls    fifo.List[*call]
+	answered []*call
+	runnable fifo.List[*Session]
+	speaking []*Session // they have events from this turn
+	draining bool
+}
+
+func openCore(st *store.Store, o Options) (c *core, err error) {
+	c = &core{store: st, tx: st.Tx(), log: o.Log, bodies: bodies.Open(st.Tx()), vhosts: map[string]*vhost{}}
+	if c.queues, err = queue.Open(c.tx, c.bodies, c, o.Queues); err != nil {
+		return nil, err
+	}
+	o.Scheduler.Log = o.Log
+	o.Scheduler.ParkBytes = cmp.Or(o.Scheduler.ParkBytes, int64(st.DiskBytes()/10))
+	if c.scheduler, err = scheduler.Open(c.tx, c.bodies, c, o.Scheduler); err != nil {
+		return nil, err
+	}
+	c.setTime(o.Now())
+	c.loadDefinitions()
+	c.queues.Start()
+	return c, c.tx.Commit()
+}
+
+func (c *core) setTime(now time.Time) {
+	c.now, c.stamp = now.UnixMilli(), now.Add(time.Millisecond-1).UnixMilli()
+	c.queues.SetTime(c.now, c.stamp)
+}
+
+func (c *core) take(a arrival) {
+	switch {
+	case a.call != nil:
+		c.calls.Push(a.call)
+	case a.batch != nil:
+		a.session.backlog.Push(a.batch)
+		a.session.schedule()
+	default:
+		a.session.schedule()
+	}
+}
+
+// turn does a bounded share of each kind of work and commits it as one batch.
+func (c *core) turn(now time.Time) error {
+	c.setTime(now)
+	c.tx.Allow(timerSteps)
+	c.scheduler.Dispatch(c.now)
+	c.tx.Allow(timerSteps)
+	c.queues.FireTimers()
+	c.tx.Allow(commandSteps)
+	c.runSessions()
+	c.tx.Allow(commandSteps)
+	c.runCalls()
+	c.queues.Tend(tendSteps)
+
+	c.queues.Flush()
+	c.scheduler.Flush()
+	c.bodies.Flush()
+	if err := c.tx.Commit(); err != nil {
+		return err
+	}
+	c.postEvents()
+	c.answerCalls()
+	return nil
+}
+
+// sleep is how long the loop may wait for something to arrive.
+func (c *core) sleep(now time.Time) time.Duration {
+	if c.runnable.Len() > 0 || c.calls.Len() > 0 {
+		return 0
+	}
+	wake := min(c.scheduler.Wake(), c.queues.Wake(), now.Add(maxSleep).UnixMilli())
+	return time.UnixMilli(wake).Sub(now)
+}
+
+func (c *core) drain() {
+	c.draining = true
+	c.queues.Stop()
+	for _, v := range c.vhosts {
+		for s := range v.sessions {
+			s.fail(ErrStopped, 0)
+		}
+	}
+}
+
+// Counters count events since the broker started.
+type Counters struct {
+	Published       int64 // messages that clients sent
+	Unroutable      int64 // of those, the ones with no delay that no queue took
+	MisplacedDelays int64 // of those, the ones whose x-delay reached no delayed exchange
+	Fired           int64 // delayed messages that came due
+	DeadLettered    int64
+}
+
+// Stats is a reading of the broker's kept counts.
+type Stats struct {
+	Counters
+	Lanes   []scheduler.Count
+	Parking scheduler.ParkingStatus
+}
+
+// Stats reads the counts.
+func (b *Broker) Stats(ctx context.Context) (Stats, error) {
+	return ask(ctx, b, func(c *core) (Stats, error) {
+		return Stats{c.counters, c.scheduler.Counts(), c.scheduler.Parking()}, nil
+	})
+}
+
+// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping.
+func (b *Broker) Ready(ctx context.Context) error {
+	return b.do(ctx, func(c *core) error {
+		if c.draining {
+			return ErrStopped
+		}
+		return nil
+	})
+}

@@ -1,0 +1,62 @@
+package broker
+
+import (
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// overflow is a message that a full queue has refused, on its way to that queue's dead-letter exchange.
+type overflow struct {
+	queue   *queue.Queue
+	message message.Message
+}
+
+// Dead takes a message that has left a queue, in the batch that removed it.
+func (c *core) Dead(q *queue.Queue, m *message.Message, reason message.Reason) {
+	if !q.Rules().HasDeadLetterExchange {
+		c.vhosts[q.Spec().VHost].park("", scheduler.DeliveryLimit, q.Name(), m)
+		return
+	}
+	c.deadLetter(q, m, reason)
+	c.deadLetterOverflow()
+}
+
+func (c *core) deadLetter(q *queue.Queue, m *message.Message, reason message.Reason) {
+	rules := q.Rules()
+	c.counters.DeadLettered++
+	c.letterBuf = m.Die(message.Death{
+		Queue: q.Name(), Reason: reason, Now: c.now,
+		Exchange: rules.DeadLetterExchange, RoutingKey: rules.DeadLetterKey, HasRoutingKey: rules.HasDeadLetterKey,
+	}, c.letterBuf)
+	c.vhosts[q.Spec().VHost].forward(rules.DeadLetterExchange, m, deadLetter)
+}
+
+// refused decides what becomes of the copy that a full queue did not take.
+//
+// A queue dead-letters one copy of a message at most. Full queues that dead-letter to each other would otherwise
+// multiply it by every order in which they can be visited.
+func (v *vhost) refused(exchangeName string, q *queue.Queue, m *message.Message, from origin) {
+	c, rules := v.core, q.Rules()
+	_, repeat := c.refusers[q]
+	switch {
+	case rules.HasDeadLetterExchange && !repeat && (from == due || rules.Overflow == queue.RejectPublishDLX):
+		if c.refusers == nil {
+			c.refusers = map[*queue.Queue]struct{}{}
+		}
+		c.refusers[q] = struct{}{}
+		c.overflowed.Push(overflow{q, m.Clone()})
+	case from != published:
+		v.park(exchangeName, scheduler.QueueFull, q.Name(), m)
+	}
+}
+
+func (c *core) deadLetterOverflow() {
+	for c.overflowed.Len() > 0 {
+		o := c.overflowed.Pop()
+		c.deadLetter(o.queue, &o.message, message.MaxLen)
+		if c.overflowed.Len() == 0 {
+			clear(c.refusers)
+		}
+	}
+}

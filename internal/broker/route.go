@@ -1,0 +1,138 @@
+package broker
+
+import (
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
+)
+
+type entrance = exchange.Exchange[*queue.Queue]
+
+// origin is how a message comes to be routed, which decides what happens if it finds no place.
+type origin uint8
+
+const (
+	published origin = iota // its publisher can be told
+	committed               // in a transaction, which has checked that it fits
+	due                     // from here on, it was accepted earlier and must not be lost
+	deadLetter
+)
+
+// fate is what came of routing a message.
+type fate uint8
+
+const (
+	unrouted fate = iota
+	accepted
+	refused // by at least one queue; the others have it
+)
+
+// router is the scratch space of routing. Routing never recurses: a queue that takes a message dead-letters nothing
+// until it is tended, and one that refuses a message leaves it in overflowed.
+type router struct {
+	routes     exchange.Routes[*queue.Queue]
+	overflowed fifo.List[overflow]
+	refusers   map[*queue.Queue]struct{} // the queues in overflowed since it was last empty
+
+	delayed             message.Message
+	delayBuf, letterBuf []byte
+}
+
+// plan finds where a message goes, into c.routes, and how long delayed exchanges must hold it.
+func (v *vhost) plan(x *entrance, m *message.Message) (delay int64, err error) {
+	routes := &v.core.routes
+	delay, _, err = m.Delay()
+	if v.topology.Route(x, m, delay > 0, routes); routes.MetDelayed {
+		return delay, err
+	}
+	return delay, nil
+}
+
+// publish routes a client's message.
+func (v *vhost) publish(x *entrance, m *message.Message, from origin) (fate, error) {
+	c := v.core
+	delay, err := v.plan(x, m)
+	if err != nil {
+		return unrouted, err
+	}
+	c.counters.Published++
+	if delay > 0 && !c.routes.MetDelayed {
+		v.noteMisplacedDelay(x)
+	}
+	result := v.carry(x, m, delay, from)
+	if result == unrouted {
+		c.counters.Unroutable++
+	}
+	c.deadLetterOverflow()
+	return result, nil
+}
+
+func (v *vhost) noteMisplacedDelay(x *entrance) {
+	v.core.counters.MisplacedDelays++
+	if !x.WarnedOfDelay {
+		x.WarnedOfDelay = true
+		v.core.log.Warn("x-delay is ignored: the message reached no x-delayed-message exchange", "vhost", v.name, "exchange", x.Name())
+	}
+}
+
+// carry takes a message to the places in c.routes.
+func (v *vhost) carry(x *entrance, m *message.Message, delay int64, from origin) fate {
+	c, result := v.core, unrouted
+	if len(c.routes.Queues)+len(c.routes.Held) > 0 || x.Name() == "" && v.answer(m) {
+		result = accepted
+	}
+	for _, q := range c.routes.Queues {
+		switch {
+		case from == committed:
+			q.Force(m)
+		case len(m.Trail) > 0 && m.Trail.Contains(q.Name()):
+			v.park(x.Name(), scheduler.Cycle, q.Name(), m)
+		case !q.Push(m):
+			result = refused
+			v.refused(x.Name(), q, m, from)
+		}
+	}
+	if len(c.routes.Held) > 0 {
+		// The header is rewritten now, so that the due time has nothing left to do but route.
+		c.delayed = *m
+		c.delayBuf = c.delayed.MarkDelayed(c.delayBuf)
+		for _, holder := range c.routes.Held {
+			c.scheduler.Schedule(c.scheduler.Lane(v.name, holder.Name()), c.stamp+delay, &c.delayed)
+		}
+		c.delayed = message.Message{}
+	}
+	return result
+}
+
+// forward routes a message that was accepted earlier, and parks it if it has nowhere to go.
+func (v *vhost) forward(exchangeName string, m *message.Message, from origin) {
+	x := v.topology.Lookup([]byte(exchangeName))
+	if x == nil {
+		v.park(exchangeName, scheduler.NoExchange, "", m)
+		return
+	}
+	var delay int64
+	var err error
+	if from == due {
+		v.topology.Route(x, m, false, &v.core.routes)
+	} else if delay, err = v.plan(x, m); err != nil {
+		v.park(exchangeName, scheduler.BadDelay, "", m)
+		return
+	}
+	if v.carry(x, m, delay, from) == unrouted && (x.Name() != "" || !isReplyAddress(m.RoutingKey)) {
+		v.park(exchangeName, scheduler.NoRoute, "", m)
+	}
+}
+
+func (v *vhost) park(exchangeName string, reason scheduler.Reason, queueName string, m *message.Message) {
+	v.core.scheduler.Park(v.core.scheduler.Lane(v.name, exchangeName), reason, queueName, m)
+}
+
+// Due routes a delayed message by the bindings of this moment.
+func (c *core) Due(l *scheduler.Lane, m *message.Message) {
+	c.counters.Fired++
+	c.vhosts[l.VHost()].forward(l.Exchange(), m, due)
+	c.deadLetterOverflow()
+}

@@ -1,0 +1,199 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// batchesInFlight is how many batches a session may have with the loop: one running while the next is read.
+const batchesInFlight = 2
+
+// Client describes who is connecting.
+type Client struct {
+	User, VHost string
+	// WantsCancels says that it understands a cancel that it did not ask for.
+	WantsCancels bool
+	// QosReachesConsumers says that it expects a per-consumer prefetch to change its running consumers too.
+	QosReachesConsumers bool
+}
+
+// Session is a connection as the broker sees it: commands in, in order, and events out, in order.
+//
+// Submit and NewChannel are for the connection's reader, and the methods of Outbox for its writer. All others are for
+// functions given to Batch.Run.
+type Session struct {
+	Outbox
+	client Client
+	broker *Broker
+	core   *core
+	vhost  *vhost
+	room   chan struct{} // holds a token for each batch in flight
+
+	backlog  fifo.List[*Batch]
+	steps    fifo.List[func() (done bool)] // long work that must end before the next command runs
+	queued   bool                          // in core.runnable
+	closed   bool
+	channels map[*Channel]struct{}
+	owned    map[*queue.Queue]struct{}
+	txBytes  int
+}
+
+// Connect opens a session. The caller must submit a Close in the end, and run a writer until its last event.
+func (b *Broker) Connect(client Client) (*Session, error) {
+	return ask(context.Background(), b, func(c *core) (*Session, error) { return b.connect(client) })
+}
+
+func (b *Broker) connect(client Client) (*Session, error) {
+	v, err := b.core.findVHost(client.VHost)
+	if err != nil {
+		return nil, refusal.New(refusal.NotAllowed, "%s", err)
+	}
+	if b.core.draining {
+		return nil, ErrStopped
+	}
+	s := &Session{
+		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, batchesInFlight),
+		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
+	}
+	s.Outbox.init(s)
+	v.sessions[s] = struct{}{}
+	return s, nil
+}
+
+// Submit hands a batch to the loop. It waits while the session's earlier batches have not run, which pushes back on
+// this client and on no other.
+func (s *Session) Submit(batch *Batch) error {
+	select {
+	case s.room <- struct{}{}:
+		s.broker.send(arrival{session: s, batch: batch})
+		return nil
+	case <-s.broker.done:
+		return ErrStopped
+	}
+}
+
+func (s *Session) schedule() {
+	if !s.queued {
+		s.queued = true
+		s.core.runnable.Push(s)
+	}
+}
+
+func (c *core) runSessions() {
+	for n := c.runnable.Len(); n > 0 && !c.tx.Spent(); n-- {
+		s := c.runnable.Pop()
+		s.queued = false
+		c.tx.Spend(0)
+		if !s.run() {
+			s.schedule()
+		}
+	}
+}
+
+// run does the session's work until there is none, or it must wait for its writer, or the allowance is spent. It
+// reports false in the last case.
+func (s *Session) run() (rested bool) {
+	s.catchUp()
+	for !s.core.tx.Spent() {
+		switch {
+		case s.steps.Len() > 0:
+			if !s.steps.Front()() {
+				return false
+			}
+			s.steps.Pop()
+		case s.backlog.Len() == 0 || !s.closed && !s.hasRoomForReplies():
+			return true
+		default:
+			s.runCommand(s.backlog.Front())
+		}
+	}
+	return false
+}
+
+func (s *Session) runCommand(batch *Batch) {
+	if batch.next < len(batch.commands) && !s.closed {
+		cmd := &batch.commands[batch.next]
+		batch.next++
+		s.core.tx.Spend(0)
+		if err := s.execute(cmd); err != nil {
+			s.refuse(cmd, err)
+		}
+	}
+	if batch.next == len(batch.commands) || s.closed {
+		s.backlog.Pop().recycle()
+		<-s.room
+	}
+}
+
+func (s *Session) execute(cmd *command) error {
+	switch ch := cmd.channel; {
+	case ch != nil && ch.closed:
+		return nil
+	case cmd.run != nil:
+		// A method sees the queues as earlier commands left them, limits applied, and its reply follows their deliveries.
+		s.core.queues.Tend(commandSteps / 8)
+		return cmd.run()
+	case cmd.outcome != 0:
+		return ch.settle(cmd.tag, cmd.multiple, cmd.outcome)
+	default:
+		return ch.publish(&cmd.message, cmd.mandatory)
+	}
+}
+
+func (s *Session) refuse(cmd *command, err error) {
+	if kind, _ := refusal.KindOf(err); cmd.channel == nil || kind == refusal.NotAllowed || kind == refusal.NotImplemented {
+		s.fail(err, cmd.cause)
+	} else {
+		cmd.channel.fail(err, cmd.cause)
+	}
+}
+
+// then does long work in steps, each within a turn's allowance, ahead of the session's next command.
+func (s *Session) then(step func() (done bool)) {
+	if s.steps.Len() > 0 || !step() {
+		s.steps.Push(step)
+		s.schedule()
+	}
+}
+
+// say sends an event once the session's long work is done, and all that is written by then is on disk.
+func (s *Session) say(e Event) {
+	s.then(func() bool {
+		s.emit(&e, s.core.tx.Number())
+		return true
+	})
+}
+
+// Reply sends a method to the client.
+func (s *Session) Reply(channel uint16, m wire.Method) {
+	s.say(Event{Kind: Reply, Channel: channel, Method: m})
+}
+
+func (s *Session) fail(err error, cause wire.MethodID) {
+	s.end(Event{Kind: Failed, Err: err, Cause: cause})
+}
+
+// Close ends the session: what it holds is requeued, and its exclusive queues are deleted. The farewell, which may be
+// nil, is its last event.
+func (s *Session) Close(farewell wire.Method) { s.end(Event{Kind: Reply, Method: farewell}) }
+
+func (s *Session) end(last Event) {
+	if s.closed {
+		return
+	}
+	s.closed = true
+	for ch := range s.channels {
+		ch.Close()
+	}
+	for q := range s.owned {
+		s.vhost.deleteQueue(q)
+	}
+	delete(s.vhost.sessions, s)
+	last.Last = true
+	s.say(last)
+	s.schedule()
+}
