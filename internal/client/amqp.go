@@ -1,0 +1,83 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// amqpTimeout bounds connecting and closing.
+const amqpTimeout = 5 * time.Second
+
+// session is an AMQP connection and its current channel.
+type session struct {
+	connection *amqp.Connection
+	channel    *amqp.Channel
+}
+
+// dial connects to a vhost. An empty one means that of the AMQP address.
+func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
+	address, err := c.amqpAddress()
+	if err != nil {
+		return nil, err
+	}
+	shown := address.Scheme + "://" + address.Host
+	connection, err := amqp.DialConfig(address.String(), amqp.Config{
+		Vhost: vhost,
+		Dial: func(network, host string) (net.Conn, error) {
+			socket, err := (&net.Dialer{Timeout: amqpTimeout}).DialContext(ctx, network, host)
+			if err != nil {
+				return nil, err
+			}
+			return socket, socket.SetDeadline(time.Now().Add(amqpTimeout)) // lifted when the handshake is done
+		},
+	})
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return nil, fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --amqp-url or DUEMQ_AMQP_URL", shown, dial.Err)
+	}
+	switch {
+	case errors.Is(err, amqp.ErrCredentials):
+		return nil, loginRefused(shown, address.User, "--amqp-url or DUEMQ_AMQP_URL")
+	case errors.Is(err, amqp.ErrVhost):
+		return nil, fmt.Errorf("%s has no such vhost for %q; check --vhost", shown, address.User.Username())
+	case err != nil:
+		return nil, fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port", shown, reason(err))
+	}
+	s := &session{connection: connection}
+	if s.channel, err = connection.Channel(); err != nil {
+		s.close()
+		return nil, reason(err)
+	}
+	return s, nil
+}
+
+// close waits for the broker's answer, by when it has taken every ack.
+func (s *session) close() { _ = s.connection.CloseDeadline(time.Now().Add(amqpTimeout)) }
+
+// ensureQueue declares a durable queue if there is none of that name, and reports whether it did. It asks passively
+// first, because a queue that exists may have any arguments.
+func (s *session) ensureQueue(name string) (made bool, err error) {
+	_, err = s.channel.QueueDeclarePassive(name, false, false, false, false, nil)
+	refused, ok := errors.AsType[*amqp.Error](err)
+	if !ok || (refused.Code != amqp.NotFound && refused.Code != amqp.ResourceLocked) {
+		return false, reason(err)
+	}
+	// The refusal has closed the channel. A locked queue exists, and is another connection's own.
+	if s.channel, err = s.connection.Channel(); err != nil || refused.Code == amqp.ResourceLocked {
+		return false, reason(err)
+	}
+	_, err = s.channel.QueueDeclare(name, true, false, false, false, nil)
+	return err == nil, reason(err)
+}
+
+// reason strips an AMQP exception down to the broker's words.
+func reason(err error) error {
+	if exception, ok := errors.AsType[*amqp.Error](err); ok {
+		return errors.New(exception.Reason)
+	}
+	return err
+}

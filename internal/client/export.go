@@ -1,0 +1,95 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// incomplete ends a stream whose export failed. It is not JSON, so an import or any other reader stops at it.
+const incomplete = "INCOMPLETE: the export failed here"
+
+// Export writes pending messages as JSON Lines, in due order. The path "-" is standard output.
+func (c *Client) Export(ctx context.Context, f Filter, path string) error {
+	var n int64
+	write := func(w io.Writer) (err error) {
+		n, err = c.export(ctx, f, w)
+		return err
+	}
+	if path == "-" {
+		if err := writeStream(c.streams.Out, write); err != nil {
+			return err
+		}
+		c.remark("Exported %s.", count(n, "message"))
+		return nil
+	}
+	if err := writeFile(path, write); err != nil {
+		if failure, ok := errors.AsType[*fs.PathError](err); ok {
+			return fmt.Errorf("cannot write %s: %w", path, failure.Err)
+		}
+		return err
+	}
+	return c.result(map[string]int64{"exported": n}, "Exported %s to %s.", count(n, "message"), path)
+}
+
+func (c *Client) export(ctx context.Context, f Filter, w io.Writer) (n int64, err error) {
+	bar := c.progress("Exporting", !isTerminal(w))
+	defer func() { _ = bar.Finish() }()
+	var lines []byte
+	_, err = c.walk(ctx, pending, f, 0, func(page []json.RawMessage) error {
+		lines = lines[:0]
+		for _, message := range page {
+			lines = append(appendPrintableJSON(lines, message), '\n')
+		}
+		n += int64(len(page))
+		_ = bar.Add(len(page))
+		_, err := w.Write(lines)
+		return err
+	})
+	return n, err
+}
+
+func writeStream(w io.Writer, write func(io.Writer) error) error {
+	err := write(w)
+	if err != nil && !isTerminal(w) {
+		_, _ = fmt.Fprintln(w, incomplete) // the stream itself may be what failed
+	}
+	return err
+}
+
+// writeFile makes or replaces a file only once all of it is on disk.
+func writeFile(path string, write func(io.Writer) error) error {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return writeDevice(path, write)
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if err := write(file); err != nil {
+		return err
+	}
+	if err := errors.Join(file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
+
+// writeDevice is for a named pipe or a device, which must not be replaced.
+func writeDevice(path string, write func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return errors.Join(writeStream(file, write), file.Close())
+}

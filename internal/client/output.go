@@ -1,0 +1,78 @@
+package client
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// remark tells a person something that is not the result. It may be lost.
+func (c *Client) remark(format string, args ...any) {
+	_, _ = fmt.Fprintln(c.streams.Err, Printable(fmt.Sprintf(format, args...)))
+}
+
+// result prints a value for programs, or a line for people.
+func (c *Client) result(value any, format string, args ...any) error {
+	if c.config.JSON {
+		return c.printJSON(value)
+	}
+	_, err := fmt.Fprintln(c.streams.Out, Printable(fmt.Sprintf(format, args...)))
+	return err
+}
+
+func (c *Client) printJSON(value any) error {
+	var compact bytes.Buffer
+	encoder := json.NewEncoder(&compact)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := c.streams.Out.Write(appendPrintableJSON(nil, compact.Bytes()))
+	return err
+}
+
+// table aligns the rows between one Flush and the next.
+type table struct{ *tabwriter.Writer }
+
+func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+func (t table) row(cells ...string) {
+	shown := make([]string, len(cells))
+	for i, cell := range cells {
+		if shown[i] = Printable(cell); cell == "" {
+			shown[i] = "-"
+		}
+	}
+	_, _ = fmt.Fprintln(t, strings.Join(shown, "\t")) // held until Flush, which reports a failed write
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// progress counts messages on a terminal, and erases itself at Finish.
+func (c *Client) progress(verb string, visible bool) *progressbar.ProgressBar {
+	if !visible || !isTerminal(c.streams.Err) {
+		return progressbar.DefaultSilent(-1)
+	}
+	return progressbar.NewOptions64(-1,
+		progressbar.OptionSetWriter(c.streams.Err),
+		progressbar.OptionSetDescription(verb),
+		progressbar.OptionShowCount(),
+		progressbar.OptionShowTotalBytes(false),
+		progressbar.OptionShowIts(),
+		progressbar.OptionSetItsString("messages"),
+		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish(),
+	)
+}

@@ -1,0 +1,39 @@
+package client
+
+import (
+	"context"
+	"net/http"
+)
+
+var parked = listing{
+	path: "parked", noun: "parked message",
+	columns: []string{"ID", "PARKED AT", "EXCHANGE", "ROUTING KEY", "BODY", "REASON"},
+	cells: func(m summary) []string {
+		return []string{m.ID, timestamp(m.ParkedAt), exchangeLabel(m.Exchange), m.RoutingKey, m.preview(listBodyCols), m.Reason + ": " + m.Explanation}
+	},
+}
+
+var replaying = action{
+	listing: parked, method: http.MethodPost, verb: "replay", tally: "replayed", done: "Replayed",
+	usage: "say what to replay: ids, --exchange, --reason or --all",
+}
+
+var discarding = action{
+	listing: parked, method: http.MethodDelete, tally: "discarded", done: "Discarded",
+	usage: "say what to discard: ids, --exchange, --reason or --all",
+}
+
+// ListParked prints parked messages with their reasons. A limit of 0 is none.
+func (c *Client) ListParked(ctx context.Context, f Filter, limit int) error {
+	return c.list(ctx, parked, f, limit)
+}
+
+// Replay offers parked messages again to where they were refused. It fails if any stays parked.
+func (c *Client) Replay(ctx context.Context, ids []string, f Filter, all bool) error {
+	return c.apply(ctx, replaying, ids, f, all)
+}
+
+// Discard drops parked messages.
+func (c *Client) Discard(ctx context.Context, ids []string, f Filter, all bool) error {
+	return c.apply(ctx, discarding, ids, f, all)
+}

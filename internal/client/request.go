@@ -1,0 +1,116 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	requestTimeout  = 2 * time.Minute
+	maxProblemBytes = 1 << 20
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// request is one call under /v1.
+type request struct {
+	method, path string
+	query        url.Values
+	body         []byte
+	bulk         bool // its time grows with the number of messages, so it has no deadline
+}
+
+// problem is a broker's refusal.
+type problem struct {
+	Status int    `json:"status"`
+	Detail string `json:"detail"`
+}
+
+func (p *problem) Error() string { return p.Detail }
+
+// refusesContent reports whether an error is about what was sent, rather than about the login or the broker's state.
+func refusesContent(err error) bool {
+	p, ok := errors.AsType[*problem](err)
+	return ok && p.Status < http.StatusInternalServerError && p.Status != http.StatusTooManyRequests
+}
+
+// fetch makes a request and decodes its answer.
+func fetch[Answer any](ctx context.Context, c *Client, r request) (answer Answer, err error) {
+	if !r.bulk {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+	}
+	response, err := c.send(ctx, r)
+	if err != nil {
+		return answer, c.unreachable(ctx, err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode == http.StatusNoContent {
+		return answer, nil
+	}
+	if response.StatusCode >= http.StatusMultipleChoices || !strings.Contains(response.Header.Get("Content-Type"), "json") {
+		return answer, c.refusal(response)
+	}
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+		return answer, c.unreachable(ctx, err)
+	}
+	return answer, nil
+}
+
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	target := c.base.JoinPath("v1", r.path)
+	target.RawQuery = r.query.Encode()
+	call, err := http.NewRequestWithContext(ctx, r.method, target.String(), bytes.NewReader(r.body))
+	if err != nil {
+		return nil, err
+	}
+	password, _ := c.login.Password()
+	call.SetBasicAuth(c.login.Username(), password)
+	if r.body != nil {
+		call.Header.Set("Content-Type", "application/json")
+	}
+	return c.http.Do(call)
+}
+
+func (c *Client) unreachable(ctx context.Context, err error) error {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return errInterrupted
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapper.Err
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --url or DUEMQ_URL", c.base, dial.Err)
+	}
+	return fmt.Errorf("no whole answer from %s (%w); check that the broker is running, and that --url or DUEMQ_URL has its HTTP port", c.base, err)
+}
+
+func (c *Client) refusal(response *http.Response) error {
+	if response.StatusCode == http.StatusUnauthorized {
+		return loginRefused(c.base.String(), c.login, "--url or DUEMQ_URL")
+	}
+	var p problem
+	if err := json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&p); err != nil || p.Detail == "" {
+		return fmt.Errorf("%s answered %s, and not as DueMQ does; check --url or DUEMQ_URL", c.base, response.Status)
+	}
+	p.Status = response.StatusCode
+	return &p
+}
+
+func loginRefused(address string, login *url.Userinfo, setting string) error {
+	advice := ""
+	if login.Username() == "guest" {
+		advice = " (guest may log in only from the broker's own machine)"
+	}
+	return fmt.Errorf("%s refused the login of %q%s; put the right USER:PASSWORD@ before the host in %s", address, login.Username(), advice, setting)
+}

@@ -1,0 +1,126 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	tailPrefetch = 32
+	tailBodyCols = 2000
+	tailConsumer = "duemq-tail"
+)
+
+// Watch says what Tail consumes.
+type Watch struct {
+	Queue       string
+	Exchange    string   // one to bind the queue to, if any
+	RoutingKeys []string // those of the bindings; none means the queue's name
+	Count       int      // 0 means until the context ends
+}
+
+// Tail prints a queue's messages as they come, and acks each once it is printed.
+func (c *Client) Tail(ctx context.Context, w Watch) error {
+	switch {
+	case w.Queue == "":
+		return errors.New("the queue's name is empty")
+	case w.Count < 0:
+		return errors.New("--count is negative; give a number of messages, or leave it out")
+	case w.Exchange == "" && len(w.RoutingKeys) > 0:
+		return errors.New("--routing-key is for a binding, so it needs --exchange")
+	}
+	s, err := c.dial(ctx, c.config.VHost)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if err := c.prepareWatch(s, w); err != nil {
+		return err
+	}
+	return reason(c.consume(ctx, s.channel, w))
+}
+
+func (c *Client) prepareWatch(s *session, w Watch) error {
+	if w.Exchange != "" {
+		// A mistyped exchange must not leave a new queue behind.
+		if err := s.channel.ExchangeDeclarePassive(w.Exchange, amqp.ExchangeDirect, false, false, false, false, nil); err != nil {
+			return fmt.Errorf("%w; check --exchange", reason(err))
+		}
+		if len(w.RoutingKeys) == 0 {
+			w.RoutingKeys = []string{w.Queue}
+		}
+	}
+	made, err := s.ensureQueue(w.Queue)
+	if err != nil {
+		return err
+	}
+	if made {
+		c.remark("Declared the durable queue %q, which did not exist. If messages for it fell due earlier, `duemq parked` has them.", w.Queue)
+	}
+	for _, key := range w.RoutingKeys {
+		if err := s.channel.QueueBind(w.Queue, key, w.Exchange, false, nil); err != nil {
+			return reason(err)
+		}
+		c.remark("Bound %q to the exchange %q with the routing key %q.", w.Queue, w.Exchange, key)
+	}
+	return nil
+}
+
+func (c *Client) consume(ctx context.Context, channel *amqp.Channel, w Watch) error {
+	// With a count, taking one at a time and cancelling before the last ack leaves the rest unmarked as redelivered.
+	prefetch := tailPrefetch
+	if w.Count > 0 {
+		prefetch = 1
+	}
+	if err := channel.Qos(prefetch, 0, false); err != nil {
+		return err
+	}
+	closed := channel.NotifyClose(make(chan *amqp.Error, 1))
+	deliveries, err := channel.Consume(w.Queue, tailConsumer, false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	c.remark("Waiting for messages on %q. Ctrl-C stops.", w.Queue)
+	for n := 1; w.Count == 0 || n <= w.Count; n++ {
+		select {
+		case <-ctx.Done():
+			return nil
+		case d, open := <-deliveries:
+			if !open {
+				return whyEnded(closed)
+			}
+			if err := c.take(channel, d, n == w.Count); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Client) take(channel *amqp.Channel, d amqp.Delivery, last bool) error {
+	a := arrivalOf(d, time.Now())
+	if err := c.result(a, "%s  %s  %s", a.ReceivedAt.Local().Format("15:04:05.000"), a.RoutingKey, a.preview(tailBodyCols)); err != nil {
+		return fmt.Errorf("cannot print a message, so it stays in the queue: %w", err)
+	}
+	if last {
+		if err := channel.Cancel(tailConsumer, false); err != nil {
+			return err
+		}
+	}
+	return d.Ack(false)
+}
+
+func whyEnded(closed <-chan *amqp.Error) error {
+	select {
+	case cause := <-closed:
+		if cause != nil {
+			return fmt.Errorf("lost the broker (%s); run this again when it is back", cause.Reason)
+		}
+	default:
+	}
+	return errors.New("the queue was deleted")
+}

@@ -1,0 +1,62 @@
+package client
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestPrintableSpellsOutOnlyWhatATerminalWouldActOn(t *testing.T) {
+	for text, want := range map[string]string{
+		`naïve "日本" C:\x`:  `naïve "日本" C:\x`,
+		"👩\u200d💻 \ufffd":  "👩\u200d💻 \ufffd",
+		"\x1b]0;x\a\n":     `\x1b]0;x\a\n`,
+		"\x9b\u009b\u202e": `\x9b\u009b\u202e`,
+	} {
+		if got := Printable(text); got != want {
+			t.Errorf("%q gives %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestPrintableJSONHasTheSameValueAndNoControlCharacter(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.String().Draw(t, "text") + "\U000e0001"
+		encoded, _ := json.Marshal(text)
+		printed := appendPrintableJSON(nil, encoded)
+		var got string
+		if err := json.Unmarshal(printed, &got); err != nil || got != text || strings.ContainsFunc(string(printed), hidden) {
+			t.Errorf("%q is printed as %q (%v)", text, printed, err)
+		}
+	})
+}
+
+func TestASpanHasItsTwoLargestUnits(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		9990 * time.Millisecond: "10s", 90 * time.Second: "1m30s", time.Hour - time.Millisecond: "1h0m", 7*24*time.Hour - time.Minute: "7d0h",
+	} {
+		if got := span(d); got != want {
+			t.Errorf("%v gives %s, want %s", d, got, want)
+		}
+	}
+}
+
+func TestTheAMQPAddressFollowsOnlyAUsualHTTPAddress(t *testing.T) {
+	for config, want := range map[Config]string{
+		{}:                              "amqp://guest:guest@127.0.0.1:5672",
+		{URL: "ann:pw@[::1]:15672/v1/"}: "amqp://ann:pw@[::1]:5672",
+		{URL: "https://ann:pw@example.com", AMQPURL: "amqps://example.com/shop"}: "amqps://ann:pw@example.com/shop",
+		{URL: "http://example.com:8080"}:                                         "",
+	} {
+		c, err := New(config, Streams{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := c.amqpAddress(); (err != nil) != (want == "") || (err == nil && got.String() != want) {
+			t.Errorf("%+v gives %v, %v; want %s", config, got, err, want)
+		}
+	}
+}
