@@ -142,7 +142,9 @@ func (c *Consumer) credit() int {
 
 func (cs *consumers) credit() (total int) {
 	for _, c := range cs.all {
-		total += c.credit()
+		if c.ledger.sink.Ready() {
+			total += c.credit()
+		}
 	}
 	return total
 }

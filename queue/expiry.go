@@ -21,6 +21,16 @@ func deadline(stamp, ttl int64) int64 {
 	return stamp + ttl
 }
 
+// ownTTL is the time to live to store with a new message. After a step back of the clock, the queue-wide one would run
+// out before that of the messages ahead, where no alarm looks, so the message takes it as its own.
+func (l *level) ownTTL(ttl int64) int64 {
+	stamp, wide := l.queue.set.stamp, l.queue.rules.MessageTTL
+	if l.latest = max(l.latest, stamp); stamp < l.latest && wide != unset && (ttl == unset || wide < ttl) {
+		return wide
+	}
+	return ttl
+}
+
 func (at slot) ownDeadline() int64 {
 	if deadlines := at.page.deadlines; at.index < len(deadlines) && deadlines[at.index] != 0 {
 		return deadlines[at.index]

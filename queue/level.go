@@ -21,6 +21,7 @@ type level struct {
 	count, bytes int64  // ready and held messages
 	waiting      int64
 	mark         position // not before delivered
+	latest       int64    // no page has a later stamp
 
 	ready      int64
 	delivered  position // every message before this has been delivered, or may have been
@@ -39,14 +40,14 @@ type level struct {
 }
 
 func (l *level) appendRecord(dst []byte) []byte {
-	return store.AppendUints(dst, l.floor, l.tail, uint64(l.count), uint64(l.bytes), uint64(l.waiting), uint64(l.mark))
+	return store.AppendUints(dst, l.floor, l.tail, uint64(l.count), uint64(l.bytes), uint64(l.waiting), uint64(l.mark), uint64(l.latest))
 }
 
 func (l *level) decode(record []byte) error {
 	r := store.Record{Rest: record}
 	l.floor, l.tail = r.Uint(), r.Uint()
 	l.count, l.bytes, l.waiting = int64(r.Uint()), int64(r.Uint()), int64(r.Uint())
-	l.mark = position(r.Uint())
+	l.mark, l.latest = position(r.Uint()), int64(r.Uint())
 	l.ready, l.delivered, l.cursor, l.storedTo = l.count, l.mark, l.floor, l.tail
 	l.queue.ready += l.count
 	l.queue.readyBytes += l.bytes
@@ -86,7 +87,7 @@ func (l *level) append(m *message.Message, ttl int64) slot {
 		l.tail++
 	}
 	l.tally(ready, 1, int64(m.BodySize))
-	return l.open.append(m, ttl)
+	return l.open.append(m, l.ownTTL(ttl))
 }
 
 // head finds the first ready message of a level that has one.
@@ -153,7 +154,7 @@ func (l *level) markDelivered(at slot) (redelivered bool, batch uint64) {
 // raiseFloor moves the floor past pages that are known to be deleted, so that a restart need not step over them.
 func (l *level) raiseFloor() {
 	if l.count+l.waiting == 0 {
-		l.floor, l.cursor, l.returned, l.front = l.tail, l.tail, nil, nil
+		l.floor, l.cursor, l.returned, l.front, l.latest = l.tail, l.tail, nil, nil, 0
 		return
 	}
 	if l.waiting > 0 {

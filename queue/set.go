@@ -147,11 +147,12 @@ func (s *Set) SetTime(now, stamp int64) { s.now, s.stamp = now, stamp }
 
 // Tend lets each queue that needs it deliver, expire and drop messages, in turns.
 //
-// It has an allowance of its own that grows with the messages pushed, so that it keeps up with any publisher.
+// It has an allowance of its own that grows with the messages pushed, so that it keeps up with any publisher. What it
+// spends counts against the caller's too, so that calling it again and again cannot stretch a turn.
 func (s *Set) Tend(steps int) {
 	steps += 8 * s.pushes
 	s.pushes = 0
-	s.tx.Aside(steps, func() {
+	s.tx.Borrow(steps, func() {
 		for s.attention.Len() > 0 && !s.tx.Spent() {
 			q := s.attention.Pop()
 			s.tx.Spend(0)

@@ -21,4 +21,12 @@ func (t *Tx) Aside(steps int, work func()) {
 	t.allowance = t.used() + left
 }
 
+// Borrow runs work on an allowance of its own, and charges what it spends to the current one.
+func (t *Tx) Borrow(steps int, work func()) {
+	allowance := t.allowance
+	t.Allow(steps)
+	work()
+	t.allowance = allowance
+}
+
 func (t *Tx) used() int { return t.effort + t.batch.Len() }

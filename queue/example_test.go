@@ -1,0 +1,130 @@
+package queue_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// printer is the owner of the queues and the sink of a ledger.
+type printer struct{}
+
+func (printer) Dead(_ *queue.Queue, m *message.Message, reason message.Reason) {
+	fmt.Printf("dead: %s (%s)\n", m.Body, reason)
+}
+
+func (printer) Deliver(d *queue.Delivery) {
+	var m message.Message
+	check(m.Decode(d.Record))
+	fmt.Printf("delivery %d: %s\n", d.Tag, m.Body)
+}
+
+func (printer) Unused(q *queue.Queue)     { q.Delete() }
+func (printer) Ready() bool               { return true }
+func (printer) Cancelled(*queue.Consumer) {}
+func (printer) TimedOut(int64)            {}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+// node is the least that runs queues.
+type node struct {
+	*queue.Set
+	store  *store.Store
+	bodies *bodies.Store
+}
+
+func openNode() node {
+	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
+	check(err)
+	large := bodies.Open(st.Tx())
+	set, err := queue.Open(st.Tx(), large, printer{}, queue.Options{})
+	check(err)
+	return node{set, st, large}
+}
+
+func (n node) declare(args wire.Table) *queue.Queue {
+	spec := queue.Spec{Name: "jobs", Durable: true, Args: args}
+	rules, err := queue.ParseRules(spec)
+	check(err)
+	return n.Create(spec, rules)
+}
+
+func (n node) turn(nowMs int64, work func()) {
+	const steps = 4096
+	n.SetTime(nowMs, nowMs)
+	n.store.Tx().Allow(steps)
+	n.FireTimers()
+	work()
+	n.Tend(steps)
+	n.Flush()
+	n.bodies.Flush()
+	check(n.store.Tx().Commit())
+}
+
+func newMessage(body string, fields wire.Fields) *message.Message {
+	m := &message.Message{Properties: fields.Append(nil), Body: []byte(body)}
+	check(m.Admit("guest"))
+	return m
+}
+
+// A message expires on time although it stands behind one that does not.
+func Example() {
+	n := openNode()
+	defer n.store.Close()
+	q := n.declare(wire.Table(nil).Append("x-dead-letter-exchange", wire.String("morgue")))
+	n.turn(1000, func() {
+		q.Push(newMessage("patient", wire.Fields{}))
+		q.Push(newMessage("urgent", wire.Fields{Present: wire.HasExpiration, Expiration: []byte("500")}))
+	})
+	n.turn(1500, func() {})
+
+	ledger := n.NewLedger(printer{})
+	n.turn(2000, func() {
+		_, err := q.Consume(ledger, queue.Subscription{Tag: "worker"})
+		check(err)
+	})
+	n.turn(2001, func() { ledger.Settle(ledger.All(), queue.Acked) })
+	fmt.Println("ready:", q.Ready())
+	// Output:
+	// dead: urgent (expired)
+	// delivery 1: patient
+	// ready: 0
+}
+
+type discarder struct{ printer }
+
+func (discarder) Deliver(*queue.Delivery) {}
+
+// BenchmarkPushDeliverAck is the cost of one message, when each turn has so many.
+func BenchmarkPushDeliverAck(b *testing.B) {
+	for _, perTurn := range []int{1, 500} {
+		b.Run(fmt.Sprint(perTurn, " a turn"), func(b *testing.B) {
+			n := openNode()
+			defer n.store.Close()
+			q, ledger, m := n.declare(nil), n.NewLedger(discarder{}), newMessage(string(make([]byte, 256)), wire.Fields{})
+			_, err := q.Consume(ledger, queue.Subscription{})
+			check(err)
+			b.ReportAllocs()
+			b.ResetTimer()
+			for done := 0; done < b.N; done += perTurn {
+				n.turn(1000, func() {
+					ledger.Settle(ledger.All(), queue.Acked)
+					for range perTurn {
+						q.Push(m)
+					}
+				})
+			}
+		})
+	}
+}
