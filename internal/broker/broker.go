@@ -63,7 +63,7 @@ type arrival struct {
 func Open(st *store.Store, o Options) (*Broker, error) {
 	b, err := newBroker(st, o)
 	if err == nil {
-		go b.run()
+		go b.supervise()
 	}
 	return b, err
 }
@@ -79,7 +79,7 @@ func newBroker(st *store.Store, o Options) (b *Broker, err error) {
 	return b, err
 }
 
-// Done is closed when the loop has ended, by Close or because the store failed.
+// Done is closed when the broker has stopped, by Close or because the store failed.
 func (b *Broker) Done() <-chan struct{} { return b.done }
 
 // Drain prepares a clean stop: it closes every session, and refuses new ones. Timers and calls go on until Close.
@@ -90,7 +90,7 @@ func (b *Broker) Drain() {
 	})
 }
 
-// Close ends the loop after one more turn.
+// Close ends the loop, once the sessions that Drain closed have settled what they held.
 func (b *Broker) Close() {
 	close(b.quit)
 	<-b.done
@@ -106,14 +106,29 @@ func (b *Broker) send(a arrival) {
 	}
 }
 
-func (b *Broker) run() {
+// supervise does not wait for the loop once the store has failed: a write that ran beside a failed sync may never return.
+func (b *Broker) supervise() {
 	defer close(b.done)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		b.run()
+	}()
+	select {
+	case <-ended:
+	case <-b.store.Failed():
+	}
+}
+
+func (b *Broker) run() {
 	alarm := time.NewTimer(maxSleep)
 	defer alarm.Stop()
 	for b.turn() == nil {
 		select {
 		case <-b.quit:
-			_ = b.turn() // the store keeps the error
+			for b.turn() == nil && b.core.draining && b.core.runnable.Len() > 0 {
+				runtime.Gosched()
+			}
 			return
 		default:
 		}

@@ -139,7 +139,10 @@ func (s *syncer) sync(woken []waiter) []waiter {
 
 func (s *syncer) stop() error {
 	close(s.quit)
-	<-s.done
+	select {
+	case <-s.done:
+	case <-s.failed: // a sync that ran beside the failed write may never return
+	}
 	return s.Err()
 }
 
