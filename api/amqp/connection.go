@@ -19,8 +19,11 @@ const (
 	silentHeartbeats = 3
 )
 
-// errGoodbye ends the reader of a connection that was closed by the rules.
-var errGoodbye = errors.New("closed")
+// These end the reader of a connection that was closed by the rules.
+var (
+	errGoodbye  = errors.New("closed by the client")
+	errAnswered = errors.New("closed by the broker")
+)
 
 // connection is one client. But for the settings, which the handshake fixes, it belongs to the reader.
 type connection struct {
@@ -95,18 +98,19 @@ func (c *connection) finish(reason error) {
 	_, violated := errors.AsType[*violation](reason)
 	switch {
 	case errors.Is(reason, errGoodbye):
+		_ = c.socket.SetWriteDeadline(time.Now().Add(flushTimeout)) // first, since the session may be waiting for the writer
 		c.closeSession(&wire.ConnectionCloseOk{})
-		_ = c.socket.SetWriteDeadline(time.Now().Add(flushTimeout))
+		c.linger(flushTimeout) // clients take it for an error if the socket ends on the heels of the close-ok
 	case violated || errors.Is(reason, wire.ErrBadFrame):
 		if !violated {
 			reason = violate(wire.FrameError, 0, "%v", reason)
 		}
 		c.server.log.Warn("closing an AMQP connection", "peer", c.socket.RemoteAddr(), "reason", reason)
-		c.closeSession(closeFor(0, reason, 0))
 		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
+		c.closeSession(closeFor(0, reason, 0))
 		c.linger(closeTimeout)
 	default:
-		c.server.log.Debug("lost an AMQP connection", "peer", c.socket.RemoteAddr(), "reason", reason)
+		c.server.log.Debug("an AMQP connection has ended", "peer", c.socket.RemoteAddr(), "reason", reason)
 		_ = c.socket.Close() // so that the writer stops too
 		c.closeSession(nil)
 	}
@@ -187,8 +191,10 @@ func (c *connection) handleOwn(f wire.Frame) error {
 		return undecodable(f.MethodID(), err)
 	}
 	switch m.(type) {
-	case *wire.ConnectionClose, *wire.ConnectionCloseOk:
+	case *wire.ConnectionClose:
 		return errGoodbye
+	case *wire.ConnectionCloseOk:
+		return errAnswered
 	case *wire.ConnectionUpdateSecret:
 		// A secret is renewed only where logins are tokens that expire. A password needs nothing.
 		c.reply(0, &wire.ConnectionUpdateSecretOk{})
