@@ -1,0 +1,247 @@
+package broker
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+var simSmall = []byte("small")
+
+// simFilled is a rig with one queue, "q", that holds so many messages.
+func simFilled(t *testing.T, args wire.Table, messages int) (*simRig, *simClient) {
+	r := newSimRig(t, Options{})
+	c := r.connect(DefaultVHost)
+	c.declareQueue("q", args)
+	for range messages {
+		c.publish("", "q", simSmall)
+	}
+	r.rest()
+	return r, c
+}
+
+func TestPipelinedMethodsDoNotStretchATurn(t *testing.T) {
+	const messages = 30_000
+	r, c := simFilled(t, simArgs("x-message-ttl", 1000), messages)
+	for range 1000 {
+		c.do(func(*Channel) error { return nil })
+	}
+	r.now += 1000
+	r.turn()
+	if expired := messages - r.queue("q").Ready(); expired == 0 || expired > commandSteps+tendSteps+commandSteps/4 {
+		t.Errorf("one turn expired %d messages, which is not within its allowance", expired)
+	}
+}
+
+func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
+	r, c := simFilled(t, simArgs("x-max-length", 1, "x-overflow", "reject-publish"), 0)
+	stuck := r.connect(DefaultVHost)
+	stuck.deaf = true
+	stuck.consume("q", 0, true)
+	r.rest()
+	c.publish("", "q", make([]byte, deliveryBacklogBytes))
+	r.rest()
+	c.do((*Channel).Transact)
+	for range 5 {
+		c.publish("", "q", simSmall)
+	}
+	c.commands().Run(c.channel, 0, 0, c.channel.Commit)
+	r.rest()
+	if ready := r.queue("q").Ready(); ready != 0 || c.heard(Failed) != 1 {
+		t.Errorf("a queue limited to 1 holds %d, and the commit failed %d times", ready, c.heard(Failed))
+	}
+}
+
+func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
+	r := newSimRig(t, Options{})
+	var clients []*simClient
+	for i := range 4 {
+		c, name := r.connect(DefaultVHost), fmt.Sprint("q", i)
+		c.declareQueue(name, nil)
+		c.consume(name, 0, true)
+		for range 2 * commandSteps {
+			c.publish("", name, simSmall)
+		}
+		c.deaf, clients = true, append(clients, c)
+	}
+	r.call(r.broker.Drain)
+	for _, c := range clients {
+		c.deaf = false
+		r.read()
+		c.session.Release()
+	}
+	close(r.broker.quit)
+	r.broker.run()
+	r.closeStore()
+	r.start()
+	for i, c := range clients {
+		if sent, left := c.heard(Deliver), r.queue(fmt.Sprint("q", i)).Ready(); sent != 2*commandSteps || left != 0 {
+			t.Errorf("queue %d sent %d messages and still has %d", i, sent, left)
+		}
+	}
+}
+
+func TestAConsumerThatNeverReadsIsSentABoundedAmountAndHoldsUpNobody(t *testing.T) {
+	const messages, size = 2000, 4000
+	r, c := simFilled(t, nil, 0)
+	stuck := r.connect(DefaultVHost)
+	stuck.deaf = true
+	stuck.consume("q", 0, true)
+	for range messages {
+		c.publish("", "q", make([]byte, size))
+	}
+	r.rest()
+	taken := messages - r.queue("q").Ready()
+	if taken == 0 || taken*size > deliveryBacklogBytes+size {
+		t.Errorf("%d bytes wait for a consumer that does not read", taken*size)
+	}
+	c.consume("q", 0, true)
+	r.rest()
+	if got := int64(c.heard(Deliver)); got != messages-taken {
+		t.Errorf("the other consumer got %d messages, want %d", got, messages-taken)
+	}
+	stuck.lose()
+	r.rest()
+	if got := c.heard(Deliver); got != messages {
+		t.Errorf("%d of %d messages arrived once the stuck connection was lost", got, messages)
+	}
+}
+
+func TestARejectedMessageMayReturnToItsOwnQueueAgainAndAgain(t *testing.T) {
+	const messages, rounds = 3000, 3
+	r, c := simFilled(t, simArgs("x-dead-letter-exchange", "", "x-max-length", 1, "x-overflow", "reject-publish"), 0)
+	c.consume("q", 0, false)
+	for range messages {
+		c.publish("", "q", simSmall)
+	}
+	for _, outcome := range [rounds]queue.Outcome{queue.Discarded, queue.Discarded, queue.Acked} {
+		r.rest()
+		c.settle(0, true, outcome)
+	}
+	if r.rest(); c.heard(Deliver) != rounds*messages {
+		t.Errorf("got %d deliveries, want %d", c.heard(Deliver), rounds*messages)
+	}
+	r.expectNoMessageKeys()
+}
+
+func TestAQueueMayBeDeletedInTheMidstOfALongRequeue(t *testing.T) {
+	r, c := simFilled(t, simArgs("x-dead-letter-exchange", "missing"), 3*commandSteps)
+	c.consume("q", 0, false)
+	r.rest()
+	c.lose()
+	r.turn()
+	r.connect(DefaultVHost).do(func(ch *Channel) error {
+		if ready, err := ch.DeleteQueue("q", false, false); ready == 0 || ready == 3*commandSteps {
+			return fmt.Errorf("the requeue was not under way: %d ready, %w", ready, err)
+		}
+		return nil
+	})
+	r.expectNoMessageKeys()
+}
+
+func TestAMessageStaysUnackedForHoursUnlessTheQueueSetsATimeout(t *testing.T) {
+	r, patient := simFilled(t, simArgs("x-message-ttl", 1000), 1)
+	patient.consume("q", 0, false)
+	hurried := r.connect(DefaultVHost)
+	hurried.declareQueue("strict", simArgs("x-consumer-timeout", 60_000))
+	hurried.publish("", "strict", simSmall)
+	hurried.consume("strict", 0, false)
+	if r.pass(time.Minute - time.Millisecond); hurried.heard(Failed) != 0 {
+		t.Error("the timeout came early")
+	}
+	if r.pass(time.Millisecond); hurried.heard(Failed) != 1 || r.queue("strict").Ready() != 1 {
+		t.Errorf("the timeout did not close the channel and requeue: %+v", hurried.events)
+	}
+	r.pass(48 * time.Hour)
+	patient.settle(1, false, queue.Acked)
+	if r.rest(); patient.heard(Deliver) != 1 || patient.heard(Failed) != 0 {
+		t.Errorf("a channel with no timeout heard %+v", patient.events)
+	}
+}
+
+func TestAClockStepMakesNoMessageEarlyAndStrandsNone(t *testing.T) {
+	r, c := simFilled(t, nil, 0)
+	c.declareDelayed("later")
+	c.declareQueue("q", nil, "later")
+	c.publish("later", "", simSmall, "x-delay", 50)
+	c.publish("later", "", simSmall, "x-delay", 7_200_000)
+	r.pass(-time.Hour)
+	c.publish("later", "", simSmall, "x-delay", 10)
+	for _, step := range []struct {
+		by    time.Duration
+		ready int64
+	}{{9 * time.Millisecond, 0}, {time.Millisecond, 1}, {time.Hour + 39*time.Millisecond, 1}, {time.Millisecond, 2}, {1000 * time.Hour, 3}} {
+		if sleep := r.broker.core.sleep(r.options.Now()); sleep > time.Second {
+			t.Errorf("the loop would not read the clock for %v", sleep)
+		}
+		if r.pass(step.by); r.queue("q").Ready() != step.ready {
+			t.Errorf("after a step of %v, %d messages are there, want %d", step.by, r.queue("q").Ready(), step.ready)
+		}
+	}
+}
+
+func TestAQueueWideTTLStaysOnTimeAfterTheClockStepsBack(t *testing.T) {
+	r, _ := simFilled(t, simArgs("x-message-ttl", 1000), 1)
+	r.stop()
+	r.now -= time.Hour.Milliseconds()
+	r.start()
+	r.connect(DefaultVHost).publish("", "q", simSmall)
+	if r.pass(time.Second); r.queue("q").Ready() != 1 {
+		t.Errorf("%d messages are there, want only the one from before the step", r.queue("q").Ready())
+	}
+}
+
+func TestOneExchangesBurstDoesNotHoldUpAnother(t *testing.T) {
+	const burst = 4 * timerSteps
+	r := newSimRig(t, Options{})
+	c := r.connect(DefaultVHost)
+	for _, name := range []string{"busy", "quiet"} {
+		c.declareDelayed(name)
+		c.declareQueue(name, nil, name)
+	}
+	for range burst {
+		c.publish("busy", "", simSmall, "x-delay", 1000)
+	}
+	c.publish("quiet", "", simSmall, "x-delay", 1001)
+	r.rest()
+	r.now += 1000
+	r.turn()
+	r.now++
+	r.turn()
+	if busy, quiet := r.queue("busy").Ready(), r.queue("quiet").Ready(); quiet != 1 || busy == 0 || busy == burst {
+		t.Errorf("%d of the burst and %d of the other exchange have arrived", busy, quiet)
+	}
+}
+
+func TestADelayToAnOrdinaryExchangeIsCountedAndLoggedOnce(t *testing.T) {
+	r, c := simFilled(t, nil, 0)
+	c.do(func(ch *Channel) error { return ch.Bind(exchange.Binding{Source: "amq.fanout", Destination: "q"}) })
+	for range 3 {
+		c.publish("amq.fanout", "", simSmall, "x-delay", 5000)
+		c.publish("", "q", simSmall, "x-delay", 5000)
+	}
+	if counted := r.stats().MisplacedDelays; counted != 6 || r.queue("q").Ready() != 6 {
+		t.Errorf("%d were counted and %d arrived at once, want 6", counted, r.queue("q").Ready())
+	}
+	if log := r.log.String(); strings.Count(log, "x-delay is ignored") != 2 || !strings.Contains(log, "exchange=amq.fanout") {
+		t.Errorf("want a line for each of the two exchanges:\n%s", log)
+	}
+}
+
+func TestADelayedMandatoryMessageIsNotUnroutable(t *testing.T) {
+	r, c := simFilled(t, nil, 0)
+	c.declareDelayed("later")
+	c.publish("later", "", simSmall, "x-delay", 10)
+	if r.pass(time.Second); r.stats().Unroutable != 0 || c.heard(Return) != 0 {
+		t.Error("a delayed message was returned or counted as unroutable")
+	}
+	c.publish("later", "", simSmall)
+	if r.stats().Unroutable != 1 || c.heard(Return) != 1 {
+		t.Error("a message with no delay was not returned and counted")
+	}
+}

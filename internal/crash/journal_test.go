@@ -1,0 +1,176 @@
+package crash
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/internal/store"
+)
+
+var errDisk = errors.New("the disk is on fire")
+
+// faultyJournal is the local journal until it is armed. From then on its hooks come first.
+type faultyJournal struct {
+	store.Journal
+	armed       atomic.Bool
+	apply, sync func() error
+}
+
+func (j *faultyJournal) config() server.Config {
+	return server.Config{FS: vfs.NewMem(), Journal: func(local store.Journal) store.Journal {
+		j.Journal = local
+		return j
+	}}
+}
+
+func (j *faultyJournal) hook(fault func() error) error {
+	if fault == nil || !j.armed.Load() {
+		return nil
+	}
+	return fault()
+}
+
+func (j *faultyJournal) Apply(b *pebble.Batch) error {
+	if err := j.hook(j.apply); err != nil {
+		return err
+	}
+	return j.Journal.Apply(b)
+}
+
+func (j *faultyJournal) Sync() error {
+	if err := j.hook(j.sync); err != nil {
+		return err
+	}
+	return j.Journal.Sync()
+}
+
+func confirmingChannel(t *testing.T, s *server.Server) *amqp.Channel {
+	t.Helper()
+	ch := openChannel(t, s.AMQPAddr().String())
+	declare(t, ch)
+	must(t, ch.Confirm(false))
+	return ch
+}
+
+func TestNothingIsSentBeforeItsSync(t *testing.T) {
+	applied, release := make(chan struct{}, 16), make(chan struct{})
+	j := &faultyJournal{
+		apply: func() error { applied <- struct{}{}; return nil },
+		sync:  func() error { <-release; return nil },
+	}
+	s := startServer(t, j.config())
+	defer s.Close()
+	publisher, declarer := confirmingChannel(t, s), openChannel(t, s.AMQPAddr().String())
+	deliveries, err := openChannel(t, s.AMQPAddr().String()).Consume(queueName, "", true, false, false, false, nil)
+	must(t, err)
+
+	j.armed.Store(true)
+	confirmation, declared := publish(t, publisher), make(chan error, 1)
+	await(t, "the publish", applied)
+	go func() {
+		_, err := declarer.QueueDeclare("another", true, false, false, false, nil)
+		declared <- err
+	}()
+	await(t, "a second batch beside the slow sync", applied)
+	select {
+	case <-confirmation.Done():
+		t.Error("a confirm came before the sync")
+	case <-deliveries:
+		t.Error("a delivery came before the sync")
+	case <-declared:
+		t.Error("a declare-ok came before the sync")
+	case <-time.After(100 * time.Millisecond): // nothing is to happen, so there is no event to wait for
+	}
+	if close(release); t.Failed() {
+		return
+	}
+	await(t, "the delivery", deliveries)
+	must(t, await(t, "the declare-ok", declared))
+	if !confirmation.Wait() {
+		t.Error("no confirm came after the sync")
+	}
+}
+
+func expectStop(t *testing.T, s *server.Server, unconfirmed *amqp.DeferredConfirmation) {
+	t.Helper()
+	await(t, "the broker to stop", s.Done())
+	closed := make(chan error, 1)
+	go func() { closed <- s.Close() }()
+	if err := await(t, "Close", closed); err == nil || !strings.Contains(err.Error(), errDisk.Error()) {
+		t.Errorf("Close returned %v, want the cause", err)
+	}
+	if await(t, "the connection to end", unconfirmed.Done()); unconfirmed.Acked() {
+		t.Error("a lost message was confirmed")
+	}
+}
+
+func TestAFailedCommitStopsTheServerAndConfirmsNothing(t *testing.T) {
+	fail := func() error { return errDisk }
+	for name, j := range map[string]*faultyJournal{"apply": {apply: fail}, "sync": {sync: fail}} {
+		t.Run(name, func(t *testing.T) {
+			s := startServer(t, j.config())
+			ch := confirmingChannel(t, s)
+			j.armed.Store(true)
+			expectStop(t, s, publish(t, ch))
+		})
+	}
+}
+
+// Pebble panics on a broken WAL while it holds its commit lock, so the call that runs beside that one never returns.
+func TestAFailureStopsTheServerAlthoughTheOtherCallHangs(t *testing.T) {
+	for _, failing := range []string{"apply", "sync"} {
+		t.Run(failing, func(t *testing.T) {
+			syncing, applying, over := make(chan struct{}), make(chan struct{}), t.Context().Done()
+			end := func(call string) error {
+				if call != failing {
+					<-over
+				}
+				return errDisk
+			}
+			applies := 0
+			j := &faultyJournal{
+				sync: func() error { close(syncing); <-applying; return end("sync") },
+				apply: func() error {
+					if applies++; applies == 1 {
+						return nil
+					}
+					close(applying)
+					return end("apply")
+				},
+			}
+			s := startServer(t, j.config())
+			ch := confirmingChannel(t, s)
+			j.armed.Store(true)
+			first := publish(t, ch)
+			await(t, "the sync", syncing)
+			publish(t, ch)
+			expectStop(t, s, first)
+		})
+	}
+}
+
+func TestABrokenWALStopsTheServerAndConfirmsNothing(t *testing.T) {
+	for name, kind := range map[string]errorfs.OpKind{"write": errorfs.OpFileWrite, "sync": errorfs.OpFileSyncData} {
+		t.Run(name, func(t *testing.T) {
+			var broken atomic.Bool
+			s := startServer(t, server.Config{FS: errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+				if broken.Load() && op.Kind == kind && strings.HasSuffix(op.Path, ".log") {
+					return errDisk
+				}
+				return nil
+			}))})
+			ch := confirmingChannel(t, s)
+			broken.Store(true)
+			expectStop(t, s, publish(t, ch))
+		})
+	}
+}
