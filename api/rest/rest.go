@@ -1,12 +1,21 @@
-// Package rest is DueMQ's HTTP API: scheduling under /v1, and the health checks.
+// Package rest is DueMQ's HTTP API: scheduling under /v1, its OpenAPI document, and the health checks.
+//
+// Invariants:
+//   - It holds no broker rule. It turns a request into one broker operation, and the result into JSON.
+//   - A request is checked whole before the broker sees it, so a refused one stores nothing.
+//   - Nothing in a request is ignored: an unknown or repeated field or parameter is refused by name.
+//   - Every error under /v1 is application/problem+json, and its detail alone gives the place and the cause.
 package rest
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-chi/chi/v5"
 
 	"github.com/duemq/duemq/internal/broker"
@@ -15,18 +24,71 @@ import (
 // readyTimeout is how long the broker has to show that it is taking turns and syncing them.
 const readyTimeout = 5 * time.Second
 
+type api struct {
+	broker  *broker.Broker
+	log     *slog.Logger
+	router  *chi.Mux
+	huma    huma.API
+	bodies  *bodyReader
+	origins *http.CrossOriginProtection
+}
+
 // New returns the handler of the HTTP listener.
-func New(b *broker.Broker, _ string, _ *slog.Logger) http.Handler {
-	router := chi.NewRouter()
-	router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
-	router.Get("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
-		defer cancel()
-		if err := b.Ready(ctx); err != nil {
-			http.Error(w, "not ready", http.StatusServiceUnavailable)
-			return
+func New(b *broker.Broker, version string, log *slog.Logger) http.Handler {
+	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), origins: http.NewCrossOriginProtection()}
+	a.huma = newHuma(a.router, version)
+	a.serveMessages()
+	a.servePending()
+	a.serveParked()
+	a.serveSchedules()
+	a.serveStats()
+	a.serveOpenAPI()
+	a.router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	a.router.Get("/readyz", a.ready)
+	a.router.NotFound(a.unknownRoute)
+	a.router.MethodNotAllowed(a.unknownMethod)
+	return a
+}
+
+// ServeHTTP has what holds for every route.
+func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 {
+		a.bodies.allowTime(w) // also for a body that nobody reads, which net/http waits for
+	}
+	// A browser adds a remembered login by itself, and a form can carry JSON.
+	if a.origins.Check(r) != nil {
+		a.refuse(w, huma.Error403Forbidden("a page on another site may not change anything here"))
+		return
+	}
+	a.router.ServeHTTP(w, r)
+}
+
+func (a *api) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
+	defer cancel()
+	if err := a.broker.Ready(ctx); err != nil {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = w.Write([]byte("ready\n"))
+}
+
+func (a *api) unknownRoute(w http.ResponseWriter, r *http.Request) {
+	a.refuse(w, huma.Error404NotFound(fmt.Sprintf("there is no route %q; /openapi.json lists them", shorten(r.URL.Path))))
+}
+
+func (a *api) unknownMethod(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if a.router.Match(chi.NewRouteContext(), method, r.URL.EscapedPath()) {
+			allowed = append(allowed, method)
 		}
-		_, _ = w.Write([]byte("ready\n"))
-	})
-	return router
+	}
+	if len(allowed) == 0 {
+		a.unknownRoute(w, r)
+		return
+	}
+	methods := strings.Join(allowed, ", ")
+	w.Header().Set("Allow", methods)
+	a.refuse(w, huma.Error405MethodNotAllowed(fmt.Sprintf("%q takes %s, but not %s", shorten(r.URL.Path), methods, shorten(r.Method))))
 }

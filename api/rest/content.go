@@ -1,0 +1,136 @@
+package rest
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// Content is a message and its address, the same in a request and in a response. (Huma describes an embedded type only
+// if it is exported.)
+type Content struct {
+	Exchange    string      `json:"exchange" required:"false" maxLength:"255" doc:"The exchange that routes the message when it is due. The default, \"\", sends it to the queue that routing_key names."`
+	PublishedTo *string     `json:"published_to,omitzero" maxLength:"255" doc:"The exchange that the consumer is told of, if the message came through a binding from another one."`
+	RoutingKey  string      `json:"routing_key" required:"false" maxLength:"255"`
+	Body        rawJSON     `json:"body,omitzero" doc:"A string is sent as its UTF-8 bytes. Any other value is sent as its exact text, as application/json."`
+	BodyBase64  *string     `json:"body_base64,omitzero" encoding:"base64" doc:"In place of body, for bytes that are not UTF-8."`
+	Headers     rawJSON     `json:"headers,omitzero" doc:"An object. An integer becomes an int32 if it fits, or else an int64."`
+	HeaderTypes rawJSON     `json:"header_types,omitzero" doc:"An object in the shape of headers, which names the AMQP types that plain JSON loses."`
+	Properties  *properties `json:"properties,omitzero"`
+}
+
+var jsonContentType = []byte(jsonType)
+
+// admit builds the message as if user had published it over AMQP.
+func (c *Content) admit(m *message.Message, user string) (err error) {
+	if err = c.address(m); err != nil {
+		return err
+	}
+	fields := wire.Fields{Present: wire.HasDeliveryMode, DeliveryMode: persistent}
+	if m.Body, err = c.body(&fields); err != nil {
+		return err
+	}
+	if m.Properties, err = c.properties(&fields); err != nil {
+		return err
+	}
+	if err = m.Admit(user); errors.Is(err, message.ErrMalformed) {
+		return inField("headers", invalid("%v", err))
+	}
+	return err
+}
+
+func (c *Content) address(m *message.Message) error {
+	publishedTo := c.Exchange
+	if c.PublishedTo != nil {
+		publishedTo = *c.PublishedTo
+	}
+	err := cmp.Or(checkName("exchange", c.Exchange), checkName("published_to", publishedTo), checkName("routing_key", c.RoutingKey))
+	if err != nil {
+		return err
+	}
+	if c.Exchange == "" && c.RoutingKey == "" {
+		return inField("exchange", invalid("is needed, unless routing_key names a queue"))
+	}
+	m.Exchange, m.RoutingKey = []byte(publishedTo), []byte(c.RoutingKey)
+	return nil
+}
+
+func checkName(field, name string) error { return inField(field, checkShort(name)) }
+
+func (c *Content) body(fields *wire.Fields) (body []byte, err error) {
+	name := "body"
+	switch {
+	case c.BodyBase64 != nil && given(c.Body):
+		return nil, inField("body_base64", invalid("cannot be given together with body"))
+	case c.BodyBase64 != nil:
+		name = "body_base64"
+		if body, err = base64.StdEncoding.DecodeString(*c.BodyBase64); err != nil {
+			return nil, inField(name, invalid("must be standard base64 with padding: %v", err))
+		}
+	case c.Body.Kind() == '"':
+		body = unquote(c.Body)
+	case len(c.Body) > 0:
+		body, fields.ContentType = c.Body, jsonContentType
+		fields.Present |= wire.HasContentType
+	}
+	if err = message.CheckBodySize(uint64(len(body))); err != nil {
+		return nil, inField(name, huma.Error413RequestEntityTooLarge(err.Error()))
+	}
+	return body, nil
+}
+
+func (c *Content) properties(fields *wire.Fields) (_ wire.Properties, err error) {
+	if given(c.Headers) || given(c.HeaderTypes) {
+		if fields.Headers, err = headersFromJSON(c.Headers, c.HeaderTypes); err != nil {
+			return nil, err
+		}
+		fields.Present |= wire.HasHeaders
+	}
+	if c.Properties != nil {
+		c.Properties.applyTo(fields)
+	}
+	encoded := fields.Append(nil)
+	if len(encoded) > maxPropertiesBytes {
+		return nil, errPropertiesTooLarge
+	}
+	return encoded, nil
+}
+
+// contentOf shows a stored message that the given exchange will route.
+func contentOf(exchange string, stored *message.Message) Content {
+	m := withBCC(*stored)
+	c := Content{Exchange: exchange, RoutingKey: string(m.RoutingKey)}
+	if string(m.Exchange) != exchange {
+		c.PublishedTo = new(string(m.Exchange))
+	}
+	if utf8.Valid(m.Body) {
+		c.Body = appendQuoted(nil, m.Body)
+	} else {
+		c.BodyBase64 = new(base64.StdEncoding.EncodeToString(m.Body))
+	}
+	var fields wire.Fields
+	_ = m.Properties.Parse(&fields) // they were checked when the message was admitted
+	if fields.Present&wire.HasHeaders != 0 {
+		c.Headers, c.HeaderTypes = headersToJSON(fields.Headers)
+	}
+	c.Properties = propertiesOf(&fields)
+	return c
+}
+
+// withBCC puts back the header that admission took out, or an exported message would lose those routes.
+func withBCC(m message.Message) message.Message {
+	var keys []wire.Value
+	for key := range m.BCC.All() {
+		keys = append(keys, wire.Value{Tag: wire.TagString, Data: key})
+	}
+	if len(keys) > 0 {
+		m.SetHeader("BCC", wire.Array(keys...))
+	}
+	return m
+}

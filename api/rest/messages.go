@@ -1,0 +1,152 @@
+package rest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/message"
+)
+
+const idempotencyHeader = "Idempotency-Key"
+
+// newMessage is a request to schedule one message.
+type newMessage struct {
+	VHost string `json:"vhost,omitzero" default:"/"`
+	Content
+	Timing
+	Key            string `json:"key,omitzero" maxLength:"255" doc:"Your own label within the exchange, by which to find or cancel the message."`
+	OnConflict     string `json:"on_conflict,omitzero" enum:"add,keep,replace" default:"add" doc:"If a pending message has the key: both stay, the first wins, or the last wins."`
+	IdempotencyKey string `json:"idempotency_key,omitzero" maxLength:"255" doc:"Like the Idempotency-Key header, for this message alone."`
+}
+
+type newBatch struct {
+	Messages messageList `json:"messages" nullable:"false" minItems:"1" maxItems:"10000"`
+}
+
+type messageList []newMessage
+
+// UnmarshalJSONFrom stops at the limit, so that a request of millions of empty objects costs no memory.
+func (l *messageList) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	start, err := in.ReadToken()
+	if err == nil && start.Kind() != '[' {
+		return huma.Error422UnprocessableEntity("must be an array")
+	}
+	for *l = (messageList{}); err == nil && in.PeekKind() != ']'; {
+		if len(*l) == broker.MaxBatchMessages {
+			return huma.Error413RequestEntityTooLarge(fmt.Sprintf("a batch holds at most %d messages", broker.MaxBatchMessages))
+		}
+		*l = append(*l, newMessage{})
+		err = json.UnmarshalDecode(in, &(*l)[len(*l)-1])
+	}
+	if err == nil {
+		_, err = in.ReadToken()
+	}
+	return err
+}
+
+type receipt struct {
+	ID        string  `json:"id" doc:"A ULID."`
+	DeliverAt instant `json:"deliver_at"`
+}
+
+type batchItem struct {
+	ID        string  `json:"id" doc:"A ULID."`
+	DeliverAt instant `json:"deliver_at"`
+	Kept      bool    `json:"kept,omitzero" doc:"An earlier message with the key was kept, and this is its id."`
+	Duplicate bool    `json:"duplicate,omitzero" doc:"The idempotency key was seen before, so nothing was stored."`
+}
+
+type batchReceipt struct {
+	Messages []batchItem `json:"messages" nullable:"false"`
+}
+
+type retryable struct {
+	Key string `header:"Idempotency-Key" maxLength:"255" doc:"For 24 hours, a repeat of the request stores nothing and gets the same ids."`
+}
+
+type scheduled struct {
+	Status   int
+	Location string `header:"Location"`
+	Body     receipt
+}
+
+func (a *api) serveMessages() {
+	serveBody(a, creating(operation("schedule-message", "POST /v1/messages", "Schedule a message"),
+		"A pending message has the key, and was kept"), a.schedule)
+	serveBody(a, creating(operation("schedule-batch", "POST /v1/messages/batch", "Schedule many messages, all or none"), ""), a.scheduleBatch)
+}
+
+func (a *api) schedule(c *call, retry *retryable, m *newMessage) (*scheduled, error) {
+	results, err := a.store(c, retry, []newMessage{*m}, func(_ int, err error) error { return err })
+	if err != nil {
+		return nil, err
+	}
+	id, status := results[0].ID.String(), http.StatusCreated
+	if results[0].Kept {
+		status = http.StatusOK
+	}
+	return &scheduled{status, "/v1/messages/" + id, receipt{id, instant(results[0].DeliverAt)}}, nil
+}
+
+func (a *api) scheduleBatch(c *call, retry *retryable, batch *newBatch) (*reply[batchReceipt], error) {
+	if batch.Messages == nil {
+		return nil, inField("messages", invalid("is missing"))
+	}
+	results, err := a.store(c, retry, batch.Messages, func(i int, err error) error { return inField("messages"+item(i), err) })
+	if err != nil {
+		return nil, err
+	}
+	items := make([]batchItem, len(results))
+	for i, r := range results {
+		items[i] = batchItem{r.ID.String(), instant(r.DeliverAt), r.Kept, r.Duplicate}
+	}
+	return &reply[batchReceipt]{batchReceipt{items}}, nil
+}
+
+// store schedules the messages. An error that one of them causes goes through place, which says where that one is.
+func (a *api) store(c *call, retry *retryable, messages []newMessage, place func(index int, err error) error) ([]broker.Scheduled, error) {
+	if err := retry.check(c); err != nil {
+		return nil, &fault{"header", idempotencyHeader, err}
+	}
+	requests := make([]broker.Request, len(messages))
+	for i := range messages {
+		if err := messages[i].request(&requests[i], c.user); err != nil {
+			return nil, place(i, err)
+		}
+	}
+	results, err := a.broker.Schedule(c, retry.Key, requests)
+	if one, ok := errors.AsType[*broker.RequestError](err); ok {
+		return nil, place(one.Index, inField(one.Field, one.Err))
+	}
+	return results, err
+}
+
+// check refuses a header that is there but would protect nothing.
+func (r *retryable) check(c *call) error {
+	if values := c.r.Header[idempotencyHeader]; len(values) > 1 || len(values) == 1 && r.Key == "" {
+		return invalid("must be given once, and not be empty")
+	}
+	return checkShort(r.Key)
+}
+
+func (m *newMessage) request(r *broker.Request, user string) (err error) {
+	r.VHost, r.Exchange, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), m.Exchange, m.Key, m.IdempotencyKey
+	if err = cmp.Or(checkName("vhost", m.VHost), checkName("key", m.Key), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
+		return err
+	}
+	var known bool
+	if r.OnConflict, known = message.ParseOnConflict(m.OnConflict); !known && m.OnConflict != "" {
+		return inField("on_conflict", invalid("%q is none of add, keep and replace", shorten(m.OnConflict)))
+	}
+	if r.When, err = m.when(); err != nil {
+		return err
+	}
+	return m.admit(&r.Message, user)
+}

@@ -1,0 +1,122 @@
+package rest
+
+import (
+	"context"
+
+	"github.com/oklog/ulid/v2"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// Message is a pending message. Without its id, it is a valid request to schedule it again.
+type Message struct {
+	ID        string  `json:"id"`
+	VHost     string  `json:"vhost"`
+	DeliverAt instant `json:"deliver_at"`
+	Key       string  `json:"key,omitzero"`
+	Content
+}
+
+func messageOf(p broker.Pending) Message {
+	return Message{p.ID.String(), p.VHost, instant(p.DeliverAt), p.Key, contentOf(p.Exchange, &p.Message)}
+}
+
+// Filter is the parameters that select pending messages.
+type Filter struct {
+	Place
+	RoutingKey string `query:"routing_key"`
+	Key        string `query:"key"`
+	From       string `query:"from" doc:"Due at or after this RFC 3339 time."`
+	To         string `query:"to" doc:"Due before this RFC 3339 time."`
+}
+
+func (f *Filter) filter(c *call) (filter broker.Filter, err error) {
+	filter = broker.Filter{VHost: f.VHost, Exchange: c.exchange(), RoutingKey: c.optional("routing_key"), Key: f.Key}
+	if filter.From, err = c.time("from"); err == nil {
+		filter.To, err = c.time("to")
+	}
+	return filter, err
+}
+
+type messageQuery struct {
+	Filter
+	Paging
+}
+
+type messagePage struct {
+	Messages   []Message `json:"messages" nullable:"false"`
+	NextCursor *string   `json:"next_cursor" doc:"Null on the last page. A page may be short or empty and not be the last."`
+}
+
+type cancelled struct {
+	Cancelled int64 `json:"cancelled"`
+}
+
+func (a *api) servePending() {
+	serve(a, operation("list-messages", "GET /v1/messages", "List pending messages in due order"), a.list)
+	serve(a, operation("cancel-messages", "DELETE /v1/messages", "Cancel the pending messages that match"), a.cancelAll)
+	serve(a, operation("get-message", "GET /v1/messages/{id}", "Get a pending message"), onMessage(a.broker.Get, messageOf))
+	serveBody(a, operation("move-message", "PATCH /v1/messages/{id}", "Give a pending message another due time"), a.move)
+	serve(a, operation("cancel-message", "DELETE /v1/messages/{id}", "Cancel a pending message"), ending(a.broker.Cancel))
+	serve(a, operation("fire-message", "POST /v1/messages/{id}/fire", "Make a pending message due now"), onMessage(a.broker.Fire, messageOf))
+}
+
+func (a *api) list(c *call, q *messageQuery) (*reply[messagePage], error) {
+	filter, err := q.filter(c)
+	if err != nil {
+		return nil, err
+	}
+	paging, err := q.paging()
+	if err != nil {
+		return nil, err
+	}
+	page, err := a.broker.List(c, filter, paging)
+	return &reply[messagePage]{messagePage{mapped(page.Messages, messageOf), nextCursor(page.Next)}}, err
+}
+
+func (a *api) cancelAll(c *call, q *Filter) (*reply[cancelled], error) {
+	filter, err := q.filter(c)
+	if err == nil {
+		err = c.checkDeliberate()
+	}
+	if err != nil {
+		return nil, err
+	}
+	count, err := a.broker.CancelAll(c, filter)
+	return &reply[cancelled]{cancelled{count}}, err
+}
+
+func (a *api) move(c *call, p *byID, timing *Timing) (*reply[Message], error) {
+	to, err := timing.when()
+	if err != nil {
+		return nil, err
+	}
+	return onMessage(func(ctx context.Context, scope broker.Scope, id ulid.ULID) (broker.Pending, error) {
+		return a.broker.Move(ctx, scope, id, to)
+	}, messageOf)(c, p)
+}
+
+// onMessage makes a handler of a broker operation that takes an id and returns the message.
+func onMessage[Stored, Shown any](
+	act func(context.Context, broker.Scope, ulid.ULID) (Stored, error), show func(Stored) Shown,
+) func(*call, *byID) (*reply[Shown], error) {
+	return func(c *call, p *byID) (*reply[Shown], error) {
+		id, err := p.id()
+		if err != nil {
+			return nil, err
+		}
+		stored, err := act(c, c.scope, id)
+		return &reply[Shown]{show(stored)}, err
+	}
+}
+
+// ending makes a handler of a broker operation after which the id names nothing.
+func ending(act func(context.Context, broker.Scope, ulid.ULID) error) func(*call, *byID) (*none, error) {
+	return func(c *call, p *byID) (*none, error) {
+		id, err := p.id()
+		if err != nil {
+			return nil, err
+		}
+		return nil, act(c, c.scope, id)
+	}
+}

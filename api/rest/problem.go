@@ -1,0 +1,108 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+var statusOfKind = map[refusal.Kind]int{
+	refusal.Invalid:        http.StatusUnprocessableEntity,
+	refusal.Conflict:       http.StatusConflict,
+	refusal.NotFound:       http.StatusNotFound,
+	refusal.AccessRefused:  http.StatusForbidden,
+	refusal.Locked:         http.StatusConflict,
+	refusal.NotAllowed:     http.StatusForbidden,
+	refusal.NotImplemented: http.StatusNotImplemented,
+	refusal.Unavailable:    http.StatusServiceUnavailable,
+}
+
+// fault is an error at a known place in a request.
+type fault struct {
+	part  string // "body", "query", "path" or "header"
+	field string // such as "messages[3].delay"; empty for the part as a whole
+	cause error
+}
+
+func (f *fault) Error() string {
+	if f.field == "" {
+		return f.cause.Error()
+	}
+	return f.field + ": " + f.cause.Error()
+}
+
+func (f *fault) Unwrap() error { return f.cause }
+
+// invalid refuses a value. Its callers add the value's place with inField.
+func invalid(format string, args ...any) error { return refusal.New(refusal.Invalid, format, args...) }
+
+// inField places an error in a field of the body, or in an item such as "[3]". Each level on the way out adds its name.
+func inField(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if inner, ok := errors.AsType[*fault](err); ok {
+		return &fault{inner.part, joinPath(shorten(name), inner.field), inner.cause}
+	}
+	return &fault{"body", shorten(name), err}
+}
+
+func inQuery(name string, err error) error { return &fault{"query", shorten(name), err} }
+
+func item(index int) string { return fmt.Sprintf("[%d]", index) }
+
+func joinPath(outer, inner string) string {
+	if outer == "" || inner == "" || inner[0] == '[' {
+		return outer + inner
+	}
+	return outer + "." + inner
+}
+
+// shorten keeps a caller's text from filling an error.
+func shorten(text string) string {
+	const most = 80
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}
+
+// problemOf is the one place where an error becomes a status. The detail alone says where the fault is and why.
+func (a *api) problemOf(err error, header http.Header) *huma.ErrorModel {
+	status, detail := http.StatusInternalServerError, err.Error()
+	if known, ok := errors.AsType[huma.StatusError](err); ok {
+		status = known.GetStatus()
+	} else if errors.Is(err, broker.ErrStopped) || errors.Is(err, context.Canceled) {
+		status, detail = http.StatusServiceUnavailable, "the broker is stopping; try again later"
+	} else if kind, ok := refusal.KindOf(err); ok {
+		status = statusOfKind[kind]
+	} else {
+		a.log.Error("an HTTP request has failed", "error", err)
+		detail = "the broker failed; its log has the cause"
+	}
+	switch status {
+	case http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", `Basic realm="DueMQ", charset="UTF-8"`)
+	case http.StatusServiceUnavailable:
+		header.Set("Retry-After", "1")
+	}
+	problem := &huma.ErrorModel{Title: http.StatusText(status), Status: status, Detail: detail}
+	if at, ok := errors.AsType[*fault](err); ok {
+		problem.Errors = []*huma.ErrorDetail{{Location: joinPath(at.part, at.field), Message: at.cause.Error()}}
+	}
+	return problem
+}
+
+func (a *api) refuse(w http.ResponseWriter, err error) {
+	problem := a.problemOf(err, w.Header())
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(problem.Status)
+	_ = writeJSON(w, problem) // it fails only if the client has gone
+}

@@ -1,0 +1,152 @@
+package rest
+
+import (
+	"encoding/base64"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const (
+	persistent = 2
+
+	// maxPropertiesBytes is what a content header frame holds after its class, weight and body size. AMQP cannot split
+	// that frame, so no consumer could receive more.
+	maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
+)
+
+var errPropertiesTooLarge = inField("headers", invalid(
+	"headers and properties together must fit one AMQP frame of %d KiB; move large values to the body", wire.DefaultFrameMax>>10))
+
+// properties are AMQP's. A pointer is nil for an absent property, which is not the same as an empty one.
+type properties struct {
+	ContentType     *shortString `json:"content_type,omitzero"`
+	ContentEncoding *shortString `json:"content_encoding,omitzero"`
+	DeliveryMode    *uint8       `json:"delivery_mode,omitzero" maximum:"2" doc:"2 (persistent) unless given. 0 leaves the property out."`
+	Priority        *uint8       `json:"priority,omitzero"`
+	CorrelationID   *shortString `json:"correlation_id,omitzero"`
+	ReplyTo         *shortString `json:"reply_to,omitzero"`
+	Expiration      *shortString `json:"expiration,omitzero" doc:"Milliseconds that the message may wait in a queue, once it is due."`
+	MessageID       *shortString `json:"message_id,omitzero"`
+	Timestamp       *uint64      `json:"timestamp,omitzero" doc:"Seconds since the Unix epoch."`
+	Type            *shortString `json:"type,omitzero"`
+	UserID          *shortString `json:"user_id,omitzero" doc:"Must be the user who logged in."`
+	AppID           *shortString `json:"app_id,omitzero"`
+	ClusterID       *shortString `json:"cluster_id,omitzero"`
+}
+
+// textProperty joins a property's JSON field to its place on the wire.
+type textProperty struct {
+	flag wire.Property
+	json **shortString
+	wire *[]byte
+}
+
+func (p *properties) texts(f *wire.Fields) [10]textProperty {
+	return [...]textProperty{
+		{wire.HasContentType, &p.ContentType, &f.ContentType},
+		{wire.HasContentEncoding, &p.ContentEncoding, &f.ContentEncoding},
+		{wire.HasCorrelationID, &p.CorrelationID, &f.CorrelationID},
+		{wire.HasReplyTo, &p.ReplyTo, &f.ReplyTo},
+		{wire.HasExpiration, &p.Expiration, &f.Expiration},
+		{wire.HasMessageID, &p.MessageID, &f.MessageID},
+		{wire.HasType, &p.Type, &f.Type},
+		{wire.HasUserID, &p.UserID, &f.UserID},
+		{wire.HasAppID, &p.AppID, &f.AppID},
+		{wire.HasClusterID, &p.ClusterID, &f.ClusterID},
+	}
+}
+
+// applyTo sets the properties that were given, over the defaults in f.
+func (p *properties) applyTo(f *wire.Fields) {
+	for _, text := range p.texts(f) {
+		if *text.json != nil {
+			*text.wire, f.Present = []byte(**text.json), f.Present|text.flag
+		}
+	}
+	if p.DeliveryMode != nil {
+		if f.DeliveryMode = *p.DeliveryMode; f.DeliveryMode == 0 {
+			f.Present &^= wire.HasDeliveryMode
+		}
+	}
+	if p.Priority != nil {
+		f.Priority, f.Present = *p.Priority, f.Present|wire.HasPriority
+	}
+	if p.Timestamp != nil {
+		f.Timestamp, f.Present = *p.Timestamp, f.Present|wire.HasTimestamp
+	}
+}
+
+// propertiesOf always gives the delivery mode, or an import would turn an absent one into the default.
+func propertiesOf(f *wire.Fields) *properties {
+	p := &properties{DeliveryMode: &f.DeliveryMode}
+	for _, text := range p.texts(f) {
+		if f.Present&text.flag != 0 {
+			*text.json = new(shortString(*text.wire))
+		}
+	}
+	if f.Present&wire.HasPriority != 0 {
+		p.Priority = &f.Priority
+	}
+	if f.Present&wire.HasTimestamp != 0 {
+		p.Timestamp = &f.Timestamp
+	}
+	return p
+}
+
+// shortString is a property of up to 255 bytes. Bytes that are not UTF-8, as in a binary correlation id, travel as
+// {"base64": "..."}.
+type shortString string
+
+type binaryString struct {
+	Base64 string `json:"base64"`
+}
+
+// UnmarshalJSONFrom also takes a number as its text, which is how people write an expiration or an id.
+func (s *shortString) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	value, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	switch value.Kind() {
+	case '"':
+		*s = shortString(unquote(value))
+	case '0':
+		*s = shortString(value)
+	default:
+		var binary binaryString
+		malformed := json.Unmarshal(value, &binary, readOptions) != nil
+		data, err := base64.StdEncoding.DecodeString(binary.Base64)
+		if malformed || err != nil || len(data) == 0 {
+			return huma.Error422UnprocessableEntity(`must be a string, or {"base64": "..."}`)
+		}
+		*s = shortString(data)
+	}
+	return checkShort(string(*s))
+}
+
+// MarshalJSONTo writes a plain string wherever it can.
+func (s shortString) MarshalJSONTo(out *jsontext.Encoder) error {
+	if utf8.ValidString(string(s)) {
+		return out.WriteToken(jsontext.String(string(s)))
+	}
+	return json.MarshalEncode(out, binaryString{base64.StdEncoding.EncodeToString([]byte(s))})
+}
+
+// Schema describes both forms.
+func (shortString) Schema(registry huma.Registry) *huma.Schema {
+	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeString, MaxLength: new(wire.MaxShortString)}, schemaOf[binaryString](registry)}}
+}
+
+// checkShort refuses what AMQP cannot carry as a name, since the codec would cut it.
+func checkShort(text string) error {
+	if len(text) > wire.MaxShortString {
+		return huma.Error422UnprocessableEntity(fmt.Sprintf("has %d bytes, and the limit is %d", len(text), wire.MaxShortString))
+	}
+	return nil
+}

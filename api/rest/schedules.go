@@ -1,0 +1,101 @@
+package rest
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// Recurrence is a message and when to send it, by either cron or every.
+type Recurrence struct {
+	Cron     string `json:"cron,omitzero" doc:"Five fields, six with seconds first, or a word such as @daily." example:"0 9 * * MON-FRI"`
+	Timezone string `json:"timezone,omitzero" doc:"The zone of cron; UTC unless given." example:"Europe/Berlin"`
+	Every    *delay `json:"every,omitzero" doc:"An interval, written as a delay."`
+	Content
+}
+
+type schedule struct {
+	Name  string `json:"name"`
+	VHost string `json:"vhost"`
+	Recurrence
+	Paused   bool      `json:"paused"`
+	NextRuns []instant `json:"next_runs" nullable:"false" doc:"Empty while paused."`
+}
+
+func scheduleOf(s broker.RecurringStatus) schedule {
+	r := Recurrence{Cron: s.Cron, Timezone: s.Timezone, Content: contentOf(s.Exchange, &s.Message)}
+	if s.Every != 0 {
+		r.Every = new(delay(s.Every.Milliseconds()))
+	}
+	return schedule{s.Name, s.VHost, r, s.Paused, mapped(s.NextRuns, func(t time.Time) instant { return instant(t) })}
+}
+
+type inVHost struct {
+	VHost string `query:"vhost" default:"/"`
+}
+
+type byName struct {
+	VHost string `query:"vhost" default:"/"`
+	Name  string `path:"name" maxLength:"255"`
+}
+
+type scheduleList struct {
+	Schedules []schedule `json:"schedules" nullable:"false"`
+}
+
+type savedSchedule struct {
+	Status int
+	Body   schedule
+}
+
+func (a *api) serveSchedules() {
+	serve(a, operation("list-schedules", "GET /v1/schedules", "List recurring schedules"), a.listSchedules)
+	serveBody(a, creating(operation("put-schedule", "PUT /v1/schedules/{name}", "Make or replace a recurring schedule"), "Replaced"), a.putSchedule)
+	serve(a, operation("get-schedule", "GET /v1/schedules/{name}", "Get a schedule and its next runs"), a.getSchedule)
+	serve(a, operation("delete-schedule", "DELETE /v1/schedules/{name}", "Delete a schedule"), a.deleteSchedule)
+	serve(a, operation("pause-schedule", "POST /v1/schedules/{name}/pause", "Pause a schedule"), a.pausing(true))
+	serve(a, operation("resume-schedule", "POST /v1/schedules/{name}/resume", "Resume a schedule"), a.pausing(false))
+}
+
+func (a *api) listSchedules(c *call, p *inVHost) (*reply[scheduleList], error) {
+	list, err := a.broker.ListRecurring(c, p.VHost)
+	return &reply[scheduleList]{scheduleList{mapped(list, scheduleOf)}}, err
+}
+
+func (a *api) putSchedule(c *call, p *byName, body *Recurrence) (*savedSchedule, error) {
+	if err := checkShort(p.Name); err != nil {
+		return nil, &fault{"path", "name", err}
+	}
+	r := broker.Recurring{VHost: p.VHost, Name: p.Name, Cron: body.Cron, Timezone: body.Timezone, Exchange: body.Exchange}
+	if body.Every != nil {
+		if r.Every = body.Every.duration(); r.Every == 0 { // the broker would take it for absent
+			return nil, inField("every", invalid("must be more than 0"))
+		}
+	}
+	if err := body.admit(&r.Message, c.user); err != nil {
+		return nil, err
+	}
+	saved, created, err := a.broker.PutRecurring(c, r)
+	status := http.StatusOK
+	if created {
+		status = http.StatusCreated
+	}
+	return &savedSchedule{status, scheduleOf(saved)}, err
+}
+
+func (a *api) getSchedule(c *call, p *byName) (*reply[schedule], error) {
+	found, err := a.broker.GetRecurring(c, p.VHost, p.Name)
+	return &reply[schedule]{scheduleOf(found)}, err
+}
+
+func (a *api) deleteSchedule(c *call, p *byName) (*none, error) {
+	return nil, a.broker.DeleteRecurring(c, p.VHost, p.Name)
+}
+
+func (a *api) pausing(paused bool) func(*call, *byName) (*reply[schedule], error) {
+	return func(c *call, p *byName) (*reply[schedule], error) {
+		changed, err := a.broker.PauseRecurring(c, p.VHost, p.Name, paused)
+		return &reply[schedule]{scheduleOf(changed)}, err
+	}
+}
