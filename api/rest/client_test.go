@@ -27,12 +27,17 @@ type client struct {
 	jobs    <-chan amqp.Delivery
 }
 
-func start(t *testing.T) *client {
-	t.Helper()
-	t.Parallel()
+func startServer(t testing.TB) *server.Server {
 	s, err := server.Start(server.Config{DataDir: "data", FS: vfs.NewMem(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0"})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
+	return s
+}
+
+func start(t *testing.T) *client {
+	t.Helper()
+	t.Parallel()
+	s := startServer(t)
 	connection, err := amqp.Dial("amqp://guest:guest@" + s.AMQPAddr().String())
 	must(t, err)
 	c := &client{T: t, server: s, http: &http.Client{Transport: new(http.Transport), Timeout: 4 * patience}}
@@ -52,7 +57,7 @@ func start(t *testing.T) *client {
 	return c
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -207,10 +207,7 @@ func plainScalar(text rawJSON) (wire.Value, error) {
 
 // typedScalar takes a number with or without quotes, since JavaScript cannot write every 64-bit one.
 func typedScalar(value rawJSON, typeName string) (wire.Value, error) {
-	text := string(value)
-	if value.Kind() == '"' {
-		text = string(unquote(value))
-	}
+	text := scalarText(value)
 	switch typeName {
 	case typeFloat32:
 		return floatValue(text, 32)
@@ -230,7 +227,7 @@ func typedScalar(value rawJSON, typeName string) (wire.Value, error) {
 	}
 	for _, t := range integerTypes {
 		if t.name == typeName {
-			return t.value(text)
+			return t.value(wholePart(text))
 		}
 	}
 	return wire.Value{}, invalid("has the unknown type %q in header_types; the types are %s", shorten(typeName), knownTypes)

@@ -68,16 +68,10 @@ func explainMeaning(e *json.SemanticError) error {
 		}
 		return invalid("unknown field; this request takes no body")
 	}
-	switch e.GoType.Kind() {
-	case reflect.String:
+	if e.GoType.Kind() == reflect.String {
 		return invalid("must be a string")
-	case reflect.Bool:
-		return invalid("must be true or false")
-	case reflect.Uint8, reflect.Uint64:
-		return invalid("must be a whole number from 0 to %d", ^uint64(0)>>(64-e.GoType.Bits()))
-	default:
-		return invalid("must be an object")
 	}
+	return invalid("must be an object")
 }
 
 func fieldNames(t reflect.Type) (names []string) {
@@ -117,6 +111,22 @@ func unquote(quoted rawJSON) []byte {
 	}
 	text, _ := jsontext.AppendUnquote(nil, quoted)
 	return text
+}
+
+// scalarText is a string's content, or any other value as it was written.
+func scalarText(v rawJSON) string {
+	if v.Kind() == '"' {
+		return string(unquote(v))
+	}
+	return string(v)
+}
+
+// wholePart drops the ".0" that some tools give every number.
+func wholePart(number string) string {
+	if whole, fraction, _ := strings.Cut(number, "."); strings.Trim(fraction, "0") == "" {
+		return whole
+	}
+	return number
 }
 
 func appendQuoted[S ~string | ~[]byte](dst []byte, text S) []byte {

@@ -42,6 +42,7 @@ func TestEveryFormOfADelayOrATimeGivesItsDueTime(t *testing.T) {
 			t.Errorf("%s is due after %v", text, due.Sub(before))
 		}
 	}
+	c.send("POST /v1/messages", order(`"deliver_at":"2090-01-31T09:00:00.123Z"`)).has(`{"deliver_at":"2090-01-31T09:00:00.123Z"}`)
 	for _, text := range []string{"2090-01-31T09:00:00Z", "2090-01-31 11:00:00+02:00", "2090-01-31T08:59:59.9991Z"} {
 		c.send("POST /v1/messages", order(`"deliver_at":"`+text+`"`)).has(`{"deliver_at":"2090-01-31T09:00:00.000Z"}`)
 	}
@@ -54,9 +55,9 @@ func TestAJSONBodyIsSentAsItsExactText(t *testing.T) {
 		d := c.receive()
 		c.equal("delivery", []string{string(d.Body), d.ContentType}, []string{body, "application/json"})
 	}
-	c.schedule(order(`"delay":0,"body":{},"properties":{"content_type":"text/x","delivery_mode":1,"expiration":60000}`))
+	c.schedule(order(`"delay":0,"body":{},"properties":{"content_type":"text/x","delivery_mode":"1","priority":3.0,"expiration":60000.0}`))
 	d := c.receive()
-	c.equal("properties", []any{d.ContentType, d.DeliveryMode, d.Expiration}, []any{"text/x", amqp.Transient, "60000"})
+	c.equal("properties", []any{d.ContentType, d.DeliveryMode, d.Priority, d.Expiration}, []any{"text/x", amqp.Transient, uint8(3), "60000"})
 }
 
 func TestARequestIsReadWhateverItsContentTypeAndAfterAByteOrderMark(t *testing.T) {
@@ -102,6 +103,7 @@ func TestABadMessageIsRefusedByFieldAndCauseAndStoresNothing(t *testing.T) {
 		{`{"routing_key":` + long + `,"delay":1}`, 422, "routing_key", "256 bytes"},
 		{`{"body":"x","delay":1}`, 422, "exchange", "needed"},
 		{later(`"properties":{"priority":256}`), 422, "properties.priority", "0 to 255"},
+		{later(`"properties":{"timestamp":1.5}`), 422, "properties.timestamp", "whole number"},
 		{later(`"properties":{"colour":1}`), 422, "properties.colour", "unknown field"},
 		{later(`"properties":{"type":` + long + `}`), 422, "properties.type", "256 bytes"},
 		{later(`"properties":{"type":[]}`), 422, "properties.type", "must be a string"},

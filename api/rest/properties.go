@@ -3,6 +3,7 @@ package rest
 import (
 	"encoding/base64"
 	"fmt"
+	"strconv"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -27,13 +28,13 @@ var errPropertiesTooLarge = inField("headers", invalid(
 type properties struct {
 	ContentType     *shortString `json:"content_type,omitzero"`
 	ContentEncoding *shortString `json:"content_encoding,omitzero"`
-	DeliveryMode    *uint8       `json:"delivery_mode,omitzero" maximum:"2" doc:"2 (persistent) unless given. 0 leaves the property out."`
-	Priority        *uint8       `json:"priority,omitzero"`
+	DeliveryMode    *octet       `json:"delivery_mode,omitzero" doc:"2 (persistent) unless given. 0 leaves the property out."`
+	Priority        *octet       `json:"priority,omitzero"`
 	CorrelationID   *shortString `json:"correlation_id,omitzero"`
 	ReplyTo         *shortString `json:"reply_to,omitzero"`
 	Expiration      *shortString `json:"expiration,omitzero" doc:"Milliseconds that the message may wait in a queue, once it is due."`
 	MessageID       *shortString `json:"message_id,omitzero"`
-	Timestamp       *uint64      `json:"timestamp,omitzero" doc:"Seconds since the Unix epoch."`
+	Timestamp       *seconds     `json:"timestamp,omitzero" doc:"Seconds since the Unix epoch."`
 	Type            *shortString `json:"type,omitzero"`
 	UserID          *shortString `json:"user_id,omitzero" doc:"Must be the user who logged in."`
 	AppID           *shortString `json:"app_id,omitzero"`
@@ -70,33 +71,58 @@ func (p *properties) applyTo(f *wire.Fields) {
 		}
 	}
 	if p.DeliveryMode != nil {
-		if f.DeliveryMode = *p.DeliveryMode; f.DeliveryMode == 0 {
+		if f.DeliveryMode = uint8(*p.DeliveryMode); f.DeliveryMode == 0 {
 			f.Present &^= wire.HasDeliveryMode
 		}
 	}
 	if p.Priority != nil {
-		f.Priority, f.Present = *p.Priority, f.Present|wire.HasPriority
+		f.Priority, f.Present = uint8(*p.Priority), f.Present|wire.HasPriority
 	}
 	if p.Timestamp != nil {
-		f.Timestamp, f.Present = *p.Timestamp, f.Present|wire.HasTimestamp
+		f.Timestamp, f.Present = uint64(*p.Timestamp), f.Present|wire.HasTimestamp
 	}
 }
 
 // propertiesOf always gives the delivery mode, or an import would turn an absent one into the default.
 func propertiesOf(f *wire.Fields) *properties {
-	p := &properties{DeliveryMode: &f.DeliveryMode}
+	p := &properties{DeliveryMode: new(octet(f.DeliveryMode))}
 	for _, text := range p.texts(f) {
 		if f.Present&text.flag != 0 {
 			*text.json = new(shortString(*text.wire))
 		}
 	}
 	if f.Present&wire.HasPriority != 0 {
-		p.Priority = &f.Priority
+		p.Priority = new(octet(f.Priority))
 	}
 	if f.Present&wire.HasTimestamp != 0 {
-		p.Timestamp = &f.Timestamp
+		p.Timestamp = new(seconds(f.Timestamp))
 	}
 	return p
+}
+
+type (
+	octet   uint8
+	seconds uint64
+)
+
+// UnmarshalJSONFrom reads a whole number.
+func (o *octet) UnmarshalJSONFrom(in *jsontext.Decoder) error { return readWhole(in, o) }
+
+// UnmarshalJSONFrom reads a whole number.
+func (s *seconds) UnmarshalJSONFrom(in *jsontext.Decoder) error { return readWhole(in, s) }
+
+// readWhole takes 3, 3.0 and "3" alike.
+func readWhole[T octet | seconds](in *jsontext.Decoder, into *T) error {
+	value, err := in.ReadValue()
+	if err != nil {
+		return err
+	}
+	n, err := strconv.ParseUint(wholePart(scalarText(value)), 10, 64)
+	if most := uint64(^T(0)); err != nil || n > most {
+		return huma.Error422UnprocessableEntity(fmt.Sprintf("must be a whole number from 0 to %d", most))
+	}
+	*into = T(n)
+	return nil
 }
 
 // shortString is a property of up to 255 bytes. Bytes that are not UTF-8, as in a binary correlation id, travel as
@@ -117,7 +143,7 @@ func (s *shortString) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	case '"':
 		*s = shortString(unquote(value))
 	case '0':
-		*s = shortString(value)
+		*s = shortString(wholePart(string(value)))
 	default:
 		var binary binaryString
 		malformed := json.Unmarshal(value, &binary, readOptions) != nil

@@ -52,10 +52,7 @@ func (d *delay) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	if err != nil {
 		return err
 	}
-	if text.Kind() == '"' {
-		text = unquote(text)
-	}
-	ms, err := when.ParseDelay(string(text))
+	ms, err := when.ParseDelay(scalarText(text))
 	if err != nil {
 		return huma.Error422UnprocessableEntity(err.Error())
 	}
@@ -76,7 +73,10 @@ type instant time.Time
 
 // AppendText is how the JSON encoder writes an instant.
 func (i instant) AppendText(dst []byte) ([]byte, error) {
-	return time.Time(i).UTC().AppendFormat(dst, "2006-01-02T15:04:05.000Z"), nil
+	// Go has a quick path for this layout, and none for one with a fixed fraction.
+	t := time.Time(i).UTC()
+	dst, ms := t.AppendFormat(dst, time.RFC3339), t.Nanosecond()/1e6
+	return append(dst[:len(dst)-1], '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10), 'Z'), nil
 }
 
 // Schema describes a string, not a struct.

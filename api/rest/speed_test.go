@@ -1,0 +1,40 @@
+package rest_test
+
+import (
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/duemq/duemq/api/rest"
+)
+
+// BenchmarkSchedule leaves out the sockets. An operation is one request.
+func BenchmarkSchedule(b *testing.B) {
+	message := `{"exchange":"amq.direct","routing_key":"k","delay":"3600000ms","body":"` + strings.Repeat("x", 256) + `"}`
+	for _, load := range []struct{ name, path, body string }{
+		{"single", "/v1/messages", message},
+		{"batch of 500", "/v1/messages/batch", batch(slices.Repeat([]string{message}, 500)...)},
+	} {
+		b.Run(load.name, func(b *testing.B) {
+			handler := rest.New(startServer(b).Broker(), "", slog.Default())
+			model := httptest.NewRequest(http.MethodPost, load.path, strings.NewReader(load.body))
+			model.RemoteAddr = "127.0.0.1:1"
+			model.SetBasicAuth("guest", "guest")
+			b.ReportAllocs()
+			b.SetParallelism(16)
+			b.RunParallel(func(pb *testing.PB) {
+				for pb.Next() {
+					r, w := *model, httptest.NewRecorder()
+					r.Body = io.NopCloser(strings.NewReader(load.body))
+					if handler.ServeHTTP(w, &r); w.Code != http.StatusCreated {
+						b.Error(w.Body)
+					}
+				}
+			})
+		})
+	}
+}
