@@ -61,13 +61,16 @@ func (q *Queue) dispatch() {
 }
 
 // Get delivers the head to a ledger without a consumer. It reports false for done if it must be called again in a
-// later turn, because a purge or a long run of expired messages comes first.
+// later turn, because a purge or a long run of expired or waiting messages comes first.
 func (q *Queue) Get(l *Ledger, autoAck bool) (found, done bool) {
 	q.Renew()
 	for !q.purging {
-		at, ok := q.head()
-		if !ok || q.set.stopping || l.unacked >= MaxUnacked {
+		if q.ready == 0 || q.set.stopping || l.unacked >= MaxUnacked {
 			return false, true
+		}
+		at, ok := q.head()
+		if !ok {
+			break
 		}
 		if !at.expired() {
 			l.deliver(at, nil, autoAck)

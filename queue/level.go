@@ -90,9 +90,13 @@ func (l *level) append(m *message.Message, ttl int64) slot {
 	return l.open.append(m, l.ownTTL(ttl))
 }
 
-// head finds the first ready message of a level that has one.
+// headSearchPages is how many pages head passes over whatever the allowance.
+const headSearchPages = 8
+
+// head finds the first ready message of a level that has one. After a restart that may lie behind any number of pages
+// that wait for a retry, so once the allowance is spent it gives up, and the next call carries on.
 func (l *level) head() (slot, bool) {
-	for {
+	for passed := 0; passed < headSearchPages || !l.queue.set.tx.Spent(); passed++ {
 		if l.front != nil {
 			if at, ok := l.front.firstReady(); ok {
 				return at, true
@@ -105,9 +109,10 @@ func (l *level) head() (slot, bool) {
 		}
 		if l.front = l.nextFront(); l.front == nil {
 			l.queue.set.tx.Check(fmt.Errorf("%s lacks messages that it counts: %w", l.queue.spec.Resource(), store.ErrDamaged))
-			return slot{}, false
+			break
 		}
 	}
+	return slot{}, false
 }
 
 func (l *level) nextFront() *page {

@@ -117,7 +117,7 @@ func (q *Queue) level(priority uint8) *level {
 	return q.levels[i]
 }
 
-// head is the message that leaves next.
+// head is the message that leaves next, if there is one and this turn can find it.
 func (q *Queue) head() (slot, bool) {
 	if q.rules.Quorum && q.highRun >= quorumHighRun {
 		if normal := q.levels[len(q.levels)-1]; normal.ready > 0 {
@@ -145,7 +145,7 @@ func (q *Queue) attend() {
 func (q *Queue) tend(steps int) (finished bool) {
 	for ; steps > 0 && !q.set.tx.Spent(); steps-- {
 		if !q.purgePage() && !q.expireHead() && !q.deliverHead() && !q.dropHead() {
-			return true
+			return !q.set.tx.Spent() // or else the search for a head may have been cut short
 		}
 	}
 	return false

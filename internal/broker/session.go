@@ -59,7 +59,7 @@ func (b *Broker) connect(client Client) (*Session, error) {
 		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, batchesInFlight),
 		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
 	}
-	s.Outbox.init(s)
+	s.init(s)
 	v.sessions[s] = struct{}{}
 	return s, nil
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-
-	"github.com/duemq/duemq/internal/wire"
 )
 
 // The model knows only what clients have sent and heard, and the time. Where a power cut leaves two outcomes open it
@@ -16,7 +14,7 @@ const simUnset = -1
 // simQueue is a queue's rules, and the copies of messages that are bound for it or in it.
 type simQueue struct {
 	name                                    string
-	args                                    wire.Table
+	args                                    []any
 	maxLength, maxBytes, ttl, deliveryLimit int
 	overflow, retry                         string
 	quorum                                  bool
@@ -61,7 +59,7 @@ type simCopy struct {
 }
 
 func (c *simCopy) String() string {
-	return fmt.Sprintf("message %d (%+v) in %s (%v), state %d", c.id, *c.simMessage, c.queue.name, wire.Nested(c.queue.args), c.state)
+	return fmt.Sprintf("message %d (%+v) in %s (%v), state %d", c.id, *c.simMessage, c.queue.name, c.queue.args, c.state)
 }
 
 func (c *simCopy) sure() bool { return c.certain && !c.optional }
@@ -206,9 +204,9 @@ func (m *simModel) checkAtRest(q *simQueue, now, ready int64) {
 		}
 	}
 	if ready < least || ready > most {
-		m.fail("%s (%v) counts %d ready, want from %d to %d", q.name, wire.Nested(q.args), ready, least, most)
+		m.fail("%s (%v) counts %d ready, want from %d to %d", q.name, q.args, ready, least, most)
 	}
 	if q.overflow == "drop-head" && (q.maxLength != simUnset && ready > int64(q.maxLength) || q.maxBytes != simUnset && bytes > int64(q.maxBytes)) {
-		m.fail("%s (%v) is over its limit, with %d messages and %d bytes", q.name, wire.Nested(q.args), ready, bytes)
+		m.fail("%s (%v) is over its limit, with %d messages and %d bytes", q.name, q.args, ready, bytes)
 	}
 }

@@ -196,6 +196,38 @@ func TestAQueueWideTTLStaysOnTimeAfterTheClockStepsBack(t *testing.T) {
 	}
 }
 
+func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
+	r, c := simFilled(t, simArgs("x-delayed-retry-type", "all", "x-delayed-retry-min", 60_000), 0)
+	c.consume("q", 0, false)
+	for range 3000 {
+		c.publish("", "q", make([]byte, 4000))
+	}
+	r.rest()
+	c.settle(0, true, queue.Returned)
+	c.do(func(ch *Channel) error {
+		ch.Cancel("q")
+		return nil
+	})
+	c.publish("", "q", simSmall)
+	for name, take := range map[string]func(*simClient){
+		"consume": func(c *simClient) { c.consume("q", 0, false) },
+		"get": func(c *simClient) {
+			c.do(func(ch *Channel) error { return ch.Get("q", false, &wire.BasicGetEmpty{}) })
+		},
+	} {
+		r.stop()
+		r.start()
+		c = r.connect(DefaultVHost)
+		take(c)
+		if r.turn(); r.queue("q").Ready() != 1 {
+			t.Errorf("%s: one turn read past 12 MB of waiting messages", name)
+		}
+		if r.rest(); c.heard(Deliver)+c.heard(Got) != 1 {
+			t.Errorf("%s: the one ready message did not arrive", name)
+		}
+	}
+}
+
 func TestOneExchangesBurstDoesNotHoldUpAnother(t *testing.T) {
 	const burst = 4 * timerSteps
 	r := newSimRig(t, Options{})

@@ -86,8 +86,8 @@ func TestNothingIsSentBeforeItsSync(t *testing.T) {
 		t.Error("a confirm came before the sync")
 	case <-deliveries:
 		t.Error("a delivery came before the sync")
-	case <-declared:
-		t.Error("a declare-ok came before the sync")
+	case err := <-declared:
+		t.Errorf("a declare was answered before the sync, with error %v", err)
 	case <-time.After(100 * time.Millisecond): // nothing is to happen, so there is no event to wait for
 	}
 	if close(release); t.Failed() {
