@@ -3,27 +3,105 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/server"
+)
+
+// The exit statuses.
+const (
+	succeeded = iota
+	failed
+	misused
 )
 
 type commandLine struct {
-	Serve serveCommand `cmd:"" help:"Run the broker."`
-	Bench benchCommand `cmd:"" help:"Measure a broker."`
+	Serve      serveCommand      `cmd:"" help:"Run the broker."`
+	Schedule   scheduleCommand   `cmd:"" help:"Send a message later."`
+	Tail       tailCommand       `cmd:"" help:"Take a queue's messages and print them as they come."`
+	List       listCommand       `cmd:"" help:"List pending messages in due order."`
+	Cancel     cancelCommand     `cmd:"" help:"Cancel pending messages by id, key or filter."`
+	Reschedule rescheduleCommand `cmd:"" help:"Move a pending message to another time."`
+	Fire       fireCommand       `cmd:"" help:"Deliver pending messages now."`
+	Parked     parkedCommand     `cmd:"" help:"List, replay or discard messages that had nowhere to go."`
+	Stats      statsCommand      `cmd:"" help:"Count pending, overdue and parked messages."`
+	Export     exportCommand     `cmd:"" help:"Write pending messages as JSON Lines."`
+	Import     importCommand     `cmd:"" help:"Schedule messages from JSON Lines."`
+	Bench      benchCommand      `cmd:"" help:"Measure a broker."`
+	Version    versionCommand    `cmd:"" help:"Print this program's version."`
+}
+
+func (commandLine) Help() string {
+	return help("To see a delayed message arrive, start the broker, then run the other two in a second terminal.",
+		"serve", `schedule reminders "Stand up" --delay 5s`, "tail reminders")
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Help() string { return help("", "version") }
+
+func (versionCommand) Run(streams client.Streams) error {
+	_, err := fmt.Fprintln(streams.Out, "duemq", server.Version())
+	return err
+}
+
+// help is the long help of a command.
+func help(about string, examples ...string) string {
+	return strings.TrimSpace(about + "\n\nExamples:\n\n    duemq " + strings.Join(examples, "\n    duemq "))
 }
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command := kong.Parse(&commandLine{},
+	os.Exit(run(ctx, os.Args[1:], client.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
+}
+
+// login matches USER:PASSWORD@ in an argument that the parser quotes back.
+var login = regexp.MustCompile(`[^\s"]*:\S*@`)
+
+// run carries out a command line and returns its exit status.
+func run(ctx context.Context, args []string, streams client.Streams) int {
+	complain := func(status int, text string) int {
+		_, _ = fmt.Fprintln(streams.Err, "duemq:", client.Printable(strings.ReplaceAll(text, "\n", "; ")))
+		return status
+	}
+	// The parser would silently replace the stray bytes.
+	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
+		return complain(misused, fmt.Sprintf("argument %d is not UTF-8 text; a binary body goes in a --file", i+1))
+	}
+	if len(args) == 0 {
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"--help"})
+	}
+	helped := false
+	command, err := kong.Must(&commandLine{},
 		kong.Name("duemq"),
 		kong.Description("A delayed-message broker for RabbitMQ's clients."),
-		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: true}),
+		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: true, Compact: true}),
+		kong.Writers(streams.Out, streams.Err),
+		kong.Exit(func(int) { helped = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
-	)
-	command.FatalIfErrorf(command.Run())
+		kong.Bind(streams),
+	).Parse(args)
+	if helped {
+		return succeeded
+	}
+	if err != nil {
+		return complain(misused, login.ReplaceAllString(err.Error(), "***@")+" (see --help)")
+	}
+	if err := command.Run(); err != nil {
+		return complain(failed, err.Error())
+	}
+	return succeeded
 }

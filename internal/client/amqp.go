@@ -39,11 +39,11 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return nil, fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --amqp-url or DUEMQ_AMQP_URL", shown, dial.Err)
 	}
-	switch {
+	switch refused, _ := errors.AsType[*amqp.Error](err); {
 	case errors.Is(err, amqp.ErrCredentials):
 		return nil, loginRefused(shown, address.User, "--amqp-url or DUEMQ_AMQP_URL")
-	case errors.Is(err, amqp.ErrVhost):
-		return nil, fmt.Errorf("%s has no such vhost for %q; check --vhost", shown, address.User.Username())
+	case errors.Is(err, amqp.ErrVhost) || (refused != nil && refused.Code == amqp.NotAllowed):
+		return nil, fmt.Errorf("%s refused the vhost (%w); check --vhost", shown, reason(err))
 	case err != nil:
 		return nil, fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port", shown, reason(err))
 	}

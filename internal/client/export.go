@@ -2,13 +2,14 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // incomplete ends a stream whose export failed. It is not JSON, so an import or any other reader stops at it.
@@ -41,7 +42,7 @@ func (c *Client) export(ctx context.Context, f Filter, w io.Writer) (n int64, er
 	bar := c.progress("Exporting", !isTerminal(w))
 	defer func() { _ = bar.Finish() }()
 	var lines []byte
-	_, err = c.walk(ctx, pending, f, 0, func(page []json.RawMessage) error {
+	_, err = c.walk(ctx, pending, f, 0, func(page []jsontext.Value) error {
 		lines = lines[:0]
 		for _, message := range page {
 			lines = append(appendPrintableJSON(lines, message), '\n')

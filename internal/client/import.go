@@ -49,7 +49,9 @@ func (c *Client) Import(ctx context.Context, path, label string) error {
 	} else if err != nil {
 		return fmt.Errorf("%w. To resume, run the import again within 24 hours", err)
 	}
-	if total.Imported == 0 && total.AlreadyThere > 0 {
+	if total == (imported{}) {
+		c.remark("The input is empty.")
+	} else if total.Imported == 0 {
 		c.remark("These lines were imported in the last 24 hours. To schedule them once more, give a new --label.")
 	}
 	return printed

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -52,7 +54,7 @@ func (c *Client) list(ctx context.Context, l listing, f Filter, limit int) error
 		return errors.New("--limit is negative; give a number of messages, or 0 for all")
 	}
 	rows, shown := newTable(c.streams.Out), 0
-	more, err := c.walk(ctx, l, f, limit, func(page []json.RawMessage) error {
+	more, err := c.walk(ctx, l, f, limit, func(page []jsontext.Value) error {
 		for _, raw := range page {
 			if shown++; shown == 1 && !c.config.JSON {
 				rows.row(l.columns...)
@@ -72,7 +74,7 @@ func (c *Client) list(ctx context.Context, l listing, f Filter, limit int) error
 	return err
 }
 
-func (c *Client) show(l listing, rows table, raw json.RawMessage) error {
+func (c *Client) show(l listing, rows table, raw jsontext.Value) error {
 	if c.config.JSON {
 		return c.printJSON(raw)
 	}
@@ -85,7 +87,7 @@ func (c *Client) show(l listing, rows table, raw json.RawMessage) error {
 }
 
 // walk visits up to limit messages, a page at a time, and reports whether there may be more.
-func (c *Client) walk(ctx context.Context, l listing, f Filter, limit int, visit func([]json.RawMessage) error) (more bool, err error) {
+func (c *Client) walk(ctx context.Context, l listing, f Filter, limit int, visit func([]jsontext.Value) error) (more bool, err error) {
 	query, err := c.query(f)
 	if err != nil {
 		return false, err
@@ -97,7 +99,7 @@ func (c *Client) walk(ctx context.Context, l listing, f Filter, limit int, visit
 		}
 		query.Set("limit", strconv.Itoa(size))
 		page, err := fetch[struct {
-			Messages   []json.RawMessage `json:"messages"`
+			Messages   []jsontext.Value `json:"messages"`
 			NextCursor string            `json:"next_cursor"`
 		}](ctx, c, request{method: http.MethodGet, path: l.path, query: query})
 		if err != nil {

@@ -67,6 +67,7 @@ func (c *Client) progress(verb string, visible bool) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(-1,
 		progressbar.OptionSetWriter(c.streams.Err),
 		progressbar.OptionSetDescription(verb),
+		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionShowCount(),
 		progressbar.OptionShowTotalBytes(false),
 		progressbar.OptionShowIts(),

@@ -3,7 +3,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,9 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -27,6 +29,7 @@ type request struct {
 	query        url.Values
 	body         []byte
 	bulk         bool // its time grows with the number of messages, so it has no deadline
+	status       *int // receives the status of the answer, if set
 }
 
 // problem is a broker's refusal.
@@ -55,13 +58,17 @@ func fetch[Answer any](ctx context.Context, c *Client, r request) (answer Answer
 		return answer, c.unreachable(ctx, err)
 	}
 	defer response.Body.Close()
+	if r.status != nil {
+		*r.status = response.StatusCode
+	}
 	if response.StatusCode == http.StatusNoContent {
 		return answer, nil
 	}
 	if response.StatusCode >= http.StatusMultipleChoices || !strings.Contains(response.Header.Get("Content-Type"), "json") {
 		return answer, c.refusal(response)
 	}
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+	// An AMQP table may repeat a name.
+	if err := json.UnmarshalRead(response.Body, &answer, jsontext.AllowDuplicateNames(true)); err != nil {
 		return answer, c.unreachable(ctx, err)
 	}
 	return answer, nil
@@ -100,7 +107,7 @@ func (c *Client) refusal(response *http.Response) error {
 		return loginRefused(c.base.String(), c.login, "--url or DUEMQ_URL")
 	}
 	var p problem
-	if err := json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&p); err != nil || p.Detail == "" {
+	if err := json.UnmarshalRead(io.LimitReader(response.Body, maxProblemBytes), &p); err != nil || p.Detail == "" {
 		return fmt.Errorf("%s answered %s, and not as DueMQ does; check --url or DUEMQ_URL", c.base, response.Status)
 	}
 	p.Status = response.StatusCode

@@ -94,6 +94,9 @@ func ParseHeaders(pairs []string) (map[string]string, error) {
 
 // Schedule stores a message. With declare, a queue that it names through the default exchange is made if it is missing.
 func (c *Client) Schedule(ctx context.Context, m Message, declare bool) error {
+	if m.Exchange == defaultExchange {
+		m.Exchange = ""
+	}
 	if m.Exchange == "" && m.RoutingKey == "" {
 		return errors.New("the queue's name is empty; give one, or an --exchange")
 	}
@@ -110,12 +113,16 @@ func (c *Client) Schedule(ctx context.Context, m Message, declare bool) error {
 	if declare && m.Exchange == "" {
 		unchecked = c.prepareQueue(ctx, m.RoutingKey)
 	}
-	answer, err := fetch[json.RawMessage](ctx, c, request{method: http.MethodPost, path: "messages", body: body})
+	var status int
+	answer, err := fetch[json.RawMessage](ctx, c, request{method: http.MethodPost, path: "messages", body: body, status: &status})
 	if err != nil {
 		return err
 	}
 	if unchecked != nil {
 		c.remark("If there is no queue %q when the message is due, it will be parked. Could not make sure of one: %v.", m.RoutingKey, unchecked)
+	}
+	if status != http.StatusCreated {
+		return c.printDue("Kept the earlier message", answer)
 	}
 	return c.printDue("Scheduled", answer)
 }
@@ -128,7 +135,11 @@ func (c *Client) prepareQueue(ctx context.Context, queue string) error {
 	defer s.close()
 	made, err := s.ensureQueue(queue)
 	if made {
-		c.remark("Declared the durable queue %q, which did not exist. Watch it with: duemq tail %s", queue, shellWord(queue))
+		watch := "duemq tail " + shellWord(queue)
+		if c.config.VHost != "" {
+			watch += " --vhost " + shellWord(c.config.VHost)
+		}
+		c.remark("Declared the durable queue %q, which did not exist. Watch it with: %s", queue, watch)
 	}
 	return err
 }

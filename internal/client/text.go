@@ -116,9 +116,12 @@ func dueIn(t time.Time) string {
 	return "now"
 }
 
+// defaultExchange is the name that filters take for the exchange that has none.
+const defaultExchange = "amq.default"
+
 func exchangeLabel(name string) string {
 	if name == "" {
-		return "(default)"
+		return defaultExchange
 	}
 	return name
 }

@@ -1,0 +1,41 @@
+package main
+
+import "github.com/duemq/duemq/internal/client"
+
+// brokerFlags are those of every client command. Kong gives a command's Run the client that they describe.
+type brokerFlags struct {
+	URL     string `group:"Broker" env:"DUEMQ_URL" placeholder:"URL" help:"Its HTTP address and login, as http://USER:PASSWORD@HOST:PORT. The default is 127.0.0.1:15672, as guest."`
+	AMQPURL string `group:"Broker" name:"amqp-url" env:"DUEMQ_AMQP_URL" placeholder:"URL" help:"Its AMQP address, for tail and for declaring a queue. If --url has port 15672, the default is 5672 on that host."`
+	VHost   string `group:"Broker" name:"vhost" placeholder:"NAME" help:"The virtual host. The default is /."`
+	JSON    bool   `name:"json" help:"Print JSON, one object a line."`
+}
+
+// ProvideClient is called by kong.
+func (f *brokerFlags) ProvideClient(streams client.Streams) (*client.Client, error) {
+	return client.New(client.Config{URL: f.URL, AMQPURL: f.AMQPURL, VHost: f.VHost, JSON: f.JSON}, streams)
+}
+
+type dueFlags struct {
+	Delay string `short:"d" aliases:"in" placeholder:"DELAY" help:"How long from now, such as 90s, 1h30m, 7d or PT15M. A bare number is milliseconds."`
+	At    string `aliases:"deliver-at" placeholder:"TIME" help:"A time with its zone, such as 2030-01-31T09:00:00+01:00."`
+}
+
+type exchangeFilter struct {
+	Exchange *string `group:"Filters" short:"e" placeholder:"NAME" help:"Only this exchange; amq.default is the default exchange."`
+}
+
+type pendingFilter struct {
+	exchangeFilter
+	RoutingKey *string `group:"Filters" short:"r" placeholder:"KEY" help:"Only this routing key, or this queue on the default exchange."`
+	Key        *string `group:"Filters" short:"k" placeholder:"KEY" help:"Only messages that were scheduled with this key."`
+	From       *string `group:"Filters" placeholder:"WHEN" help:"Only those due from this time, or from this long after now."`
+	To         *string `group:"Filters" placeholder:"WHEN" help:"Only those due before this time, or within this long."`
+}
+
+func (f pendingFilter) filter() client.Filter {
+	return client.Filter{Exchange: f.Exchange, RoutingKey: f.RoutingKey, Key: f.Key, From: f.From, To: f.To}
+}
+
+type limitFlag struct {
+	Limit int `short:"n" default:"100" placeholder:"N" help:"The most messages to show; 0 is all. The default is ${default}."`
+}
