@@ -134,16 +134,16 @@ func scale(number string, unit time.Duration) (time.Duration, error) {
 	if whole == "" && fraction == "" || strings.Contains(fraction, ".") {
 		return 0, errNotDelay
 	}
-	var count, part time.Duration
+	var count, part int64
 	for _, digit := range []byte(whole) {
-		if count = count*10 + time.Duration(digit-'0'); count > maxDelay/unit {
+		if count = count*10 + int64(digit-'0'); count > int64(maxDelay/unit) {
 			return 0, errTooLong
 		}
 	}
 	for i := len(fraction) - 1; i >= 0; i-- {
-		part = (time.Duration(fraction[i]-'0')*unit + part + 9) / 10
+		part = (int64(fraction[i]-'0')*int64(unit) + part + 9) / 10
 	}
-	return count*unit + part, nil
+	return time.Duration(count*int64(unit) + part), nil
 }
 
 func spokenUnit(name string) (time.Duration, error) {
