@@ -100,7 +100,7 @@ func (c *Client) walk(ctx context.Context, l listing, f Filter, limit int, visit
 		query.Set("limit", strconv.Itoa(size))
 		page, err := fetch[struct {
 			Messages   []jsontext.Value `json:"messages"`
-			NextCursor string            `json:"next_cursor"`
+			NextCursor string           `json:"next_cursor"`
 		}](ctx, c, request{method: http.MethodGet, path: l.path, query: query})
 		if err != nil {
 			return false, err
