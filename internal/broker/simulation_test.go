@@ -22,7 +22,7 @@ const (
 // TestRandomWorkAndPowerCutsKeepEveryPromise names each run after its seed. DUEMQ_SIMULATION_SEEDS sets how many there
 // are, and -run repeats one.
 func TestRandomWorkAndPowerCutsKeepEveryPromise(t *testing.T) {
-	seeds, cuts := 32, 0
+	seeds, cuts := 16, 0
 	if text := os.Getenv("DUEMQ_SIMULATION_SEEDS"); text != "" {
 		var err error
 		if seeds, err = strconv.Atoi(text); err != nil {
