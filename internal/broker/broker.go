@@ -6,7 +6,7 @@
 //
 // Invariants:
 //   - Only the loop touches the state. Other goroutines reach it through a Session or the methods of Broker.
-//   - The loop never waits for a client or for a sync.
+//   - The loop never waits for a client, and waits for the disk only when it is too far ahead of it.
 //   - If a batch fails, the loop ends and its state is discarded. Nothing that the batch held is acknowledged.
 package broker
 
@@ -26,6 +26,10 @@ import (
 
 // maxSleep bounds how long a step of the wall clock, or a suspended machine, can go unnoticed.
 const maxSleep = time.Second
+
+// unsyncedBytes is how far the loop may run ahead of the disk. Further ahead it would only lengthen each sync, and let
+// publishers outrun the deliveries that wait for those syncs.
+const unsyncedBytes = 2 << 20
 
 // ErrStopped answers a request that comes while the broker is stopping.
 var ErrStopped = refusal.New(refusal.Unavailable, "broker forced connection closure with reason 'shutdown'")
@@ -132,6 +136,7 @@ func (b *Broker) run() {
 			return
 		default:
 		}
+		b.store.KeepPace(unsyncedBytes)
 		sleep := b.core.sleep(b.now())
 		if sleep <= 0 {
 			runtime.Gosched() // the writers and the syncer that this turn woke are waiting for a core

@@ -14,7 +14,7 @@ const (
 	// Above so many unwritten bytes of deliveries, a session's consumers get no more. Above so many of other events, its
 	// commands wait. They are counted apart so that a client which publishes without reading cannot deadlock on its
 	// own deliveries.
-	deliveryBacklogBytes = 2 << 20
+	deliveryBacklogBytes = 3 * unsyncedBytes // what waits for a sync is not the client's delay
 	replyBacklogBytes    = 8 << 20
 	eventBytes           = 160
 )

@@ -2,7 +2,9 @@ package store
 
 import (
 	"errors"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
@@ -82,4 +84,43 @@ func BenchmarkCommit(b *testing.B) {
 			}
 		})
 	}
+}
+
+// heldJournal syncs once for each value sent.
+type heldJournal struct {
+	Journal
+	release chan struct{}
+}
+
+func (j heldJournal) Sync() error {
+	<-j.release
+	return j.Journal.Sync()
+}
+
+func TestKeepPaceWaitsOnlyWhileTooMuchIsUnsynced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		s, err := Open(Options{Dir: "data", FS: vfs.NewMem(), Journal: func(local Journal) Journal { return heldJournal{local, release} }})
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.Tx().Put(Pages.Prefix(nil, 1), make([]byte, 2000))
+		commit(t, s)
+		s.KeepPace(3000)
+		var passed atomic.Bool
+		go func() {
+			s.KeepPace(1000)
+			passed.Store(true)
+		}()
+		if synctest.Wait(); passed.Load() {
+			t.Error("it did not wait for the sync")
+		}
+		close(release)
+		if synctest.Wait(); !passed.Load() {
+			t.Error("it still waits after the sync")
+		}
+		if err := s.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 }

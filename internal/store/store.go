@@ -32,10 +32,11 @@ type Options struct {
 // Store is an open data folder. Tx belongs to one goroutine; all else is safe for any.
 type Store struct {
 	*syncer
-	db   *pebble.DB
-	lock *pebble.Lock
-	tx   *Tx
-	disk uint64
+	reclaimer *reclaimer
+	db        *pebble.DB
+	lock      *pebble.Lock
+	tx        *Tx
+	disk      uint64
 }
 
 // Open opens or creates the data folder.
@@ -58,7 +59,7 @@ func Open(o Options) (*Store, error) {
 	if o.Journal != nil {
 		journal = o.Journal(journal)
 	}
-	s := &Store{syncer: startSyncer(journal), db: db, lock: lock}
+	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), db: db, lock: lock}
 	s.tx = newTx(s)
 	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
 		s.disk = usage.TotalBytes
@@ -128,9 +129,11 @@ func (s *Store) Snapshot() *pebble.Snapshot { return s.db.NewSnapshot() }
 
 // Close syncs what was committed and releases the folder. The writer must have stopped.
 func (s *Store) Close() error {
+	s.reclaimer.cancel()
 	if err := s.stop(); err != nil {
 		// Pebble's commit pipeline may be wedged by the failure, so it is not asked to close.
 		return errors.Join(err, s.lock.Close())
 	}
+	s.reclaimer.ended.Wait()
 	return errors.Join(s.db.Close(), s.lock.Close())
 }

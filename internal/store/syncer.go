@@ -17,6 +17,8 @@ type syncer struct {
 	applied atomic.Uint64
 	synced  atomic.Uint64 // never above applied
 
+	appliedBytes, syncedBytes atomic.Int64
+
 	mu      sync.Mutex
 	waiters []waiter
 	err     error
@@ -60,6 +62,18 @@ func (s *syncer) AfterSync(batch uint64, wake func()) {
 		nudge(s.urgent)
 	} else {
 		wake()
+	}
+}
+
+// KeepPace waits while so many committed bytes are not yet on disk, or until the store fails.
+func (s *syncer) KeepPace(unsyncedBytes int64) {
+	for s.appliedBytes.Load()-s.syncedBytes.Load() >= unsyncedBytes && s.Err() == nil {
+		synced := make(chan struct{})
+		s.AfterSync(min(s.Synced()+1, s.applied.Load()), func() { close(synced) })
+		select {
+		case <-synced:
+		case <-s.failed:
+		}
 	}
 }
 
@@ -109,7 +123,7 @@ func (s *syncer) run() {
 
 // sync makes what is applied durable and wakes its waiters. The slice is scratch space.
 func (s *syncer) sync(woken []waiter) []waiter {
-	through := s.applied.Load()
+	through, bytes := s.applied.Load(), s.appliedBytes.Load() // in this order, as Commit writes them in the other
 	if through == s.Synced() || s.Err() != nil {
 		return woken
 	}
@@ -118,6 +132,7 @@ func (s *syncer) sync(woken []waiter) []waiter {
 		return woken
 	}
 	s.mu.Lock()
+	s.syncedBytes.Store(bytes)
 	s.synced.Store(through)
 	left := s.waiters[:0]
 	for _, w := range s.waiters {

@@ -74,7 +74,9 @@ func (t *Tx) Scan(lower, upper []byte) iter.Seq2[[]byte, []byte] {
 
 // Commit applies the open batch, if it holds anything, and opens the next.
 func (t *Tx) Commit() error {
+	size := t.batch.Len()
 	if t.Check(t.store.Err()) && !t.batch.Empty() && t.Check(t.store.journal.Apply(t.batch)) {
+		t.store.appliedBytes.Add(int64(size))
 		t.store.applied.Store(t.number)
 		nudge(t.store.dirty)
 		t.number++
