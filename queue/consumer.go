@@ -161,7 +161,7 @@ func (c *Consumer) wake() {
 
 // nextConsumer returns the ready consumer whose turn it is, and sends it to the back of its line.
 func (q *Queue) nextConsumer() *Consumer {
-	if q.purging || q.set.stopping {
+	if q.paused() || q.set.stopping {
 		return nil
 	}
 	for _, t := range q.consumers.tiers {

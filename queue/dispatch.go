@@ -39,7 +39,7 @@ type Sink interface {
 
 // deliverHead hands the head to a consumer, if there are both. It leaves an expired head to expireHead.
 func (q *Queue) deliverHead() bool {
-	if q.ready == 0 || q.consumers.lined == 0 || q.purging {
+	if q.ready == 0 || q.consumers.lined == 0 || q.paused() {
 		return false
 	}
 	at, ok := q.head()
@@ -61,10 +61,10 @@ func (q *Queue) dispatch() {
 }
 
 // Get delivers the head to a ledger without a consumer. It reports false for done if it must be called again in a
-// later turn, because a purge or a long run of expired or waiting messages comes first.
+// later turn, because a purge, a requeue or a long run of expired or waiting messages comes first.
 func (q *Queue) Get(l *Ledger, autoAck bool) (found, done bool) {
 	q.Renew()
-	for !q.purging {
+	for !q.paused() {
 		if q.ready == 0 || q.set.stopping || l.unacked >= MaxUnacked {
 			return false, true
 		}

@@ -117,6 +117,9 @@ func (s *Set) FireTimers() {
 		}
 	}
 	s.tx.Check(s.wheel.Advance(s.tx.Pebble(), s.now))
+	// Firing only what was due with each timer keeps dead letters in the order of their deadlines after downtime. But
+	// once the pages do not fit the cache, that would read a page for each message, and never catch up.
+	thrashing := s.behind && s.cache.bytes > s.CacheBytes*3/4
 	for s.behind = true; !s.tx.Spent(); {
 		timer, ok, err := s.wheel.Next(s.tx.Pebble())
 		if !s.tx.Check(err) || !ok {
@@ -125,13 +128,15 @@ func (s *Set) FireTimers() {
 		}
 		s.tx.Spend(0)
 		if p := s.findPage(unpackPageName(timer.Lane, timer.Seq)); p != nil {
+			if thrashing {
+				timer.Due = s.now
+			}
 			s.firePage(p, timer.Due)
 		}
 	}
 }
 
-// firePage handles only what was due with the timer, not all that is due by now. After downtime, that keeps dead
-// letters in the order of their deadlines.
+// firePage expires a page's messages, and ends their waits, up to the given time.
 func (s *Set) firePage(p *page, due int64) {
 	p.timer = 0
 	p.touch()

@@ -20,12 +20,13 @@ type Ledger struct {
 	consumed  int // what counts against that: held by way of a consumer
 	unacked   int
 
-	lastTag  uint64
-	holdings []holding // by tag; settled ones stay for a while as holes
-	holes    int
-	promises []uint64 // the tags that a transaction has settled
-	alarm    timewheel.Entry[func()]
-	delivery Delivery
+	lastTag   uint64
+	holdings  []holding // by tag; settled ones stay for a while as holes
+	holes     int
+	promises  []uint64 // the tags that a transaction has settled
+	refilling *Queue   // the one to which an unfinished Settle is requeueing
+	alarm     timewheel.Entry[func()]
+	delivery  Delivery
 }
 
 type holding struct {
@@ -113,10 +114,19 @@ func (l *Ledger) search(tag uint64) int {
 // allowance runs out first, it returns the tags that are left and false.
 func (l *Ledger) Settle(tags Tags, o Outcome) (left Tags, done bool) {
 	defer l.tidy()
+	if q := l.refilling; q != nil {
+		l.refilling = nil
+		q.refills--
+		q.attend()
+	}
 	// Settling can deliver, which appends to the holdings, so they are walked by index.
 	for i, first := l.search(tags.first), true; i < len(l.holdings) && l.holdings[i].tag <= tags.last; i++ {
 		if h := l.holdings[i]; h.page != nil && h.promised == 0 {
 			if !first && l.set.tx.Spent() {
+				if o == Returned || o == Failed {
+					l.refilling = h.page.level.queue
+					l.refilling.refills++
+				}
 				return Tags{h.tag, tags.last}, false
 			}
 			first = false

@@ -43,7 +43,7 @@ func (q *Queue) Fits(sizes []int) bool {
 
 // dropHead takes one message out of a drop-head queue that is over its limit.
 func (q *Queue) dropHead() bool {
-	if q.rules.Overflow != DropHead || q.ready == 0 || !q.exceeds(0, 0) {
+	if q.rules.Overflow != DropHead || q.ready == 0 || q.paused() || !q.exceeds(0, 0) {
 		return false
 	}
 	at, ok := q.head()

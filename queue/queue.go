@@ -41,6 +41,7 @@ type Queue struct {
 	usedAt    int64
 	alarm     timewheel.Entry[func()]
 
+	refills                    int // requeues that span turns; newer messages must not overtake what they have yet to put back
 	attended, purging, deleted bool
 }
 
@@ -131,6 +132,9 @@ func (q *Queue) head() (slot, bool) {
 	}
 	return slot{}, false
 }
+
+// paused reports whether the queue is in the middle of a change, and delivers nothing until that is done.
+func (q *Queue) paused() bool { return q.purging || q.refills > 0 }
 
 // attend asks for a visit from Tend.
 func (q *Queue) attend() {
