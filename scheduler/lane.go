@@ -6,7 +6,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/timewheel"
 )
@@ -59,13 +58,19 @@ func (s *Scheduler) Counts() []Count {
 	var counts []Count
 	for _, l := range s.byName {
 		if !s.empty(l) {
-			counts = append(counts, Count{l.vhost, l.exchange, s.pending.Len(l.id), s.parked.Len(l.id)})
+			counts = append(counts, s.count(l))
 		}
 	}
-	slices.SortFunc(counts, func(a, b Count) int {
-		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Exchange, b.Exchange))
-	})
+	slices.SortFunc(counts, Count.compare)
 	return counts
+}
+
+func (s *Scheduler) count(l *Lane) Count {
+	return Count{l.vhost, l.exchange, s.pending.Len(l.id), s.parked.Len(l.id)}
+}
+
+func (c Count) compare(d Count) int {
+	return cmp.Or(cmp.Compare(c.VHost, d.VHost), cmp.Compare(c.Exchange, d.Exchange))
 }
 
 func (s *Scheduler) storeLane(l *Lane) {
@@ -123,8 +128,9 @@ func (s *Scheduler) removeLane(l *Lane) {
 	s.tx.Spend(0)
 }
 
-// DropVHost ends a vhost's pending and parked messages at once. Later turns clear them away.
+// DropVHost ends a vhost's messages and recurring schedules at once. Later turns clear them away.
 func (s *Scheduler) DropVHost(vhost string) {
+	s.dropRecurring(vhost)
 	for name, l := range s.byName {
 		if name.vhost == vhost {
 			delete(s.byName, name)
@@ -140,12 +146,8 @@ func (s *Scheduler) DropVHost(vhost string) {
 func (s *Scheduler) clearDropped() {
 	for s.dropping.Len() > 0 && !s.tx.Spent() {
 		l := s.dropping.Front()
-		s.clear(s.pending, l, &l.cleared[0], func(value []byte) {
-			var m message.Message
-			s.tx.Check(decodePending(value, &m))
-			s.bodies.Release(&m)
-		})
-		s.clear(s.parked, l, &l.cleared[1], s.releaseParked)
+		s.clear(Pending, l, &l.cleared[Pending])
+		s.clear(Parked, l, &l.cleared[Parked])
 		if !s.empty(l) {
 			return
 		}
@@ -153,12 +155,14 @@ func (s *Scheduler) clearDropped() {
 	}
 }
 
-func (s *Scheduler) clear(wheel *timewheel.Wheel, l *Lane, from *timewheel.Key, release func(value []byte)) {
+func (s *Scheduler) clear(state State, l *Lane, from *timewheel.Key) {
 	from.Lane = l.id
-	s.tx.Check(timewheel.List(s.tx.Pebble(), wheel.Prefix, *from, timewheel.Never, func(t timewheel.Timer) bool {
+	var e Entry
+	s.tx.Check(timewheel.List(s.tx.Pebble(), state.prefix(), *from, timewheel.Never, func(t timewheel.Timer) bool {
 		*from = t.Key
-		release(t.Value)
-		s.tx.Check(wheel.Remove(s.tx.Pebble(), t.Key))
+		if s.tx.Check(e.decode(state, l, t)) {
+			s.Remove(&e)
+		}
 		s.tx.Spend(len(t.Value))
 		return !s.tx.Spent()
 	}))

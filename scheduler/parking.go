@@ -6,49 +6,26 @@ import (
 	"github.com/duemq/duemq/timewheel"
 )
 
-// Reason is why a message was parked. The numbers are stored.
-type Reason uint8
-
-// The reasons.
-const (
-	NoExchange    Reason = iota + 1 // its exchange, or dead-letter exchange, does not exist
-	NoRoute                         // no binding matches
-	QueueFull                       // a queue refused it at its length limit
-	Cycle                           // dead-lettering led back to a queue in which it had died
-	DeliveryLimit                   // it passed the delivery limit of a queue with no dead-letter exchange
-	BadDelay                        // it was dead-lettered to a delayed exchange with an x-delay that is no delay
-)
-
-var reasonNames = map[Reason]string{
-	NoExchange: "no_exchange", NoRoute: "no_route", QueueFull: "queue_full",
-	Cycle: "cycle", DeliveryLimit: "delivery_limit", BadDelay: "bad_delay",
+// appendParked writes the value of a parked message's timer: why it is there and when it was due, and then the same as
+// for a pending one.
+func (e *Entry) appendParked(dst []byte) []byte {
+	return e.appendPending(store.AppendBytes(store.AppendUints(dst, uint64(e.Reason), uint64(e.Due)), e.Queue))
 }
 
-func (r Reason) String() string { return reasonNames[r] }
-
-// Parked is a message that was accepted and later had nowhere to go.
-type Parked struct {
-	Reason  Reason
-	Queue   string // the one queue that this copy was bound for; empty if it never got as far as that
-	Message message.Message
+func (e *Entry) decodeParked(l *Lane, t timewheel.Timer) error {
+	r := store.Record{Rest: t.Value}
+	reason, due, queue := Reason(r.Uint()), int64(r.Uint()), string(r.Bytes())
+	err := e.decodePending(l, timewheel.Timer{Key: t.Key, Value: r.Rest})
+	e.state, e.Reason, e.Due, e.Queue = Parked, reason, due, queue
+	return err
 }
 
-func (p *Parked) append(dst []byte) []byte {
-	return p.Message.Append(store.AppendBytes(store.AppendUints(dst, uint64(p.Reason)), p.Queue))
-}
-
-func (p *Parked) decode(value []byte) error {
-	r := store.Record{Rest: value}
-	p.Reason, p.Queue = Reason(r.Uint()), string(r.Bytes())
-	return p.Message.Decode(r.Rest)
-}
-
-// size is what a parked message counts against the byte budget.
-func (p *Parked) size() int64 {
-	if p.Message.BodyRef != 0 {
-		return int64(p.Message.Size() + p.Message.BodySize)
+// size is what a message counts against a byte budget.
+func size(m *message.Message) int64 {
+	if m.BodyRef != 0 {
+		return int64(m.Size() + m.BodySize)
 	}
-	return int64(p.Message.Size())
+	return int64(m.Size())
 }
 
 const (
@@ -99,11 +76,15 @@ func (s *Scheduler) Parking() ParkingStatus { return s.status }
 // Park keeps a copy of a message, with the reason, in the lane of the exchange that it was passing through.
 func (s *Scheduler) Park(l *Lane, reason Reason, queue string, m *message.Message) {
 	s.bodies.Retain(m)
-	p := Parked{Reason: reason, Queue: queue, Message: *m}
-	s.value = p.append(s.value[:0])
-	s.tx.Check(s.parked.Add(s.tx.Pebble(), timewheel.Key{Lane: l.id, Due: s.now, Seq: s.sequence.Next()}, s.value))
+	at := timewheel.Key{Lane: l.id, Due: s.now, Seq: s.sequence.Next()}
+	e := Entry{Due: s.now, Reason: reason, Queue: queue, Message: *m, at: at, firstDue: at.Due}
+	if s.firing.Lane != nil {
+		e.Due, e.Key = s.firing.Due, s.firing.Key
+	}
+	s.value = e.appendParked(s.value[:0])
+	s.tx.Check(s.parked.Add(s.tx.Pebble(), at, s.value))
 	s.tx.Spend(0)
-	s.status.Bytes += p.size()
+	s.status.Bytes += size(m)
 	s.status.Total++
 	if s.timeToLog(&l.loggedAt) {
 		s.Log.Warn("parked a message", "vhost", l.vhost, "exchange", l.exchange, "routing_key", string(m.RoutingKey),
@@ -117,14 +98,6 @@ func (s *Scheduler) timeToLog(last *int64) bool {
 	}
 	*last = s.now
 	return true
-}
-
-// releaseParked does the bookkeeping for a parked message that has left the wheel.
-func (s *Scheduler) releaseParked(value []byte) {
-	var p Parked
-	s.tx.Check(p.decode(value))
-	s.bodies.Release(&p.Message)
-	s.status.Bytes -= p.size()
 }
 
 // trimParked drops the oldest parked messages for as long as they are past a budget.
@@ -151,8 +124,9 @@ func (s *Scheduler) trimParked() {
 
 func (s *Scheduler) evict(timer timewheel.Timer) {
 	l := s.lanes[timer.Lane]
-	s.releaseParked(timer.Value)
-	s.watchIdle(l)
+	var e Entry
+	s.tx.Check(e.decodeParked(l, timer))
+	s.ended(&e)
 	s.status.Evicted++
 	if s.timeToLog(&s.evictionLoggedAt) {
 		s.Log.Error("dropped the oldest parked message: parking is past its time or byte budget",

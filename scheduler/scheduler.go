@@ -1,5 +1,5 @@
 // Package scheduler holds delayed messages until they are due, hands them over to be routed, and parks messages that
-// have nowhere to go.
+// have nowhere to go. It also finds, lists, moves and cancels them, and makes the messages of recurring schedules.
 //
 // A pending message is one timer in the wheel, with the message as its value. Each exchange name of each vhost has a
 // lane of its own, which outlives the exchange. The package reads no clock and starts no goroutine.
@@ -8,10 +8,12 @@
 //   - A message is handed over once, not before its due time, and in the batch that ends its timer.
 //   - A lane's messages are handed over by due time, and equal times in the order of their scheduling.
 //   - No ID ever names a second message.
+//   - A message's key, its pointer and its count in the timeline change in the same batch as its timer.
 package scheduler
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -50,14 +52,19 @@ type Scheduler struct {
 	parking
 	sequence *store.Counter
 
+	keys      keyIndex
+	timeline  *timeline
+	receipts  *timewheel.Wheel
+	recurring recurring
+
 	laneIDs  *store.Counter
 	lanes    map[uint64]*Lane
 	byName   map[laneName]*Lane
 	idle     timewheel.Levels[*Lane]
 	dropping fifo.List[*Lane]
 
-	message message.Message
-	value   []byte
+	firing Entry // the message that the router has in hand, if its Lane is set
+	value  []byte
 }
 
 // Open loads the lanes and their counts. It reads no message.
@@ -69,12 +76,13 @@ func Open(tx *store.Tx, b *bodies.Store, router Router, o Options) (s *Scheduler
 		Options: o, tx: tx, bodies: b, router: router,
 		sequence: store.NewCounter(tx, "message", 1<<20), laneIDs: store.NewCounter(tx, "lane", 1),
 		lanes: map[uint64]*Lane{}, byName: map[laneName]*Lane{},
+		keys: keyIndex{tx: tx, recent: map[string]*label{}}, timeline: openTimeline(tx),
 	}
 	o.Wheel.Prefix = pendingPrefix
 	if s.pending, err = timewheel.Open(tx.Pebble(), o.Wheel); err != nil {
 		return nil, err
 	}
-	if err := s.openParking(); err != nil {
+	if err := errors.Join(s.openParking(), s.openReceipts(), s.openRecurring()); err != nil {
 		return nil, err
 	}
 	s.loadLanes()
@@ -85,13 +93,11 @@ var pendingPrefix = store.Timers.Prefix(nil)
 
 // Schedule holds a message, which is copied, until the due time. A time in the past is due at once.
 func (s *Scheduler) Schedule(l *Lane, due int64, m *message.Message) ID {
-	key := timewheel.Key{Lane: l.id, Due: due, Seq: s.sequence.Next()}
-	s.bodies.Retain(m)
-	s.value = appendPending(s.value[:0], m)
-	s.tx.Check(s.pending.Add(s.tx.Pebble(), key, s.value))
-	s.tx.Spend(0)
-	return idOf(key)
+	return s.add(l, due, nil, m)
 }
+
+// SetTime sets the time for whatever a turn parks before its Dispatch.
+func (s *Scheduler) SetTime(now int64) { s.now = now }
 
 // Dispatch sets the time and hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one
 // holds up no other.
@@ -101,22 +107,23 @@ func (s *Scheduler) Dispatch(now int64) {
 		s.clearDropped()
 		s.trimParked()
 		s.retireIdle()
+		s.expireReceipts()
 	})
+	s.timeline.fold(now)
 	s.tx.Check(s.pending.Advance(s.tx.Pebble(), now))
+	s.tx.Aside(housekeepingSteps, s.recur)
 	for !s.tx.Spent() {
 		timer, ok, err := s.pending.Next(s.tx.Pebble())
-		if !s.tx.Check(err) || !ok || !s.tx.Check(decodePending(timer.Value, &s.message)) {
+		if !s.tx.Check(err) || !ok || !s.tx.Check(s.firing.decodePending(s.lanes[timer.Lane], timer)) {
 			break
 		}
-		l := s.lanes[timer.Lane]
-		s.bodies.Release(&s.message)
-		s.tx.Spend(0)
+		l := s.firing.Lane
+		s.ended(&s.firing)
 		if !l.dropped {
-			s.router.Due(l, &s.message)
+			s.router.Due(l, &s.firing.Message)
 		}
-		s.watchIdle(l)
 	}
-	s.message = message.Message{}
+	s.firing = Entry{}
 }
 
 // housekeepingSteps is a turn's allowance for work that no client waits for.
@@ -125,7 +132,10 @@ const housekeepingSteps = 1024
 // Flush ends a turn.
 func (s *Scheduler) Flush() {
 	s.tx.Check(s.pending.Flush(s.tx.Pebble()))
+	s.tx.Check(s.receipts.Flush(s.tx.Pebble()))
+	s.tx.Check(s.recurring.timers.Flush(s.tx.Pebble()))
 	s.flushParking()
+	s.timeline.flush(s.now)
 }
 
 // Wake is the earliest time at which a turn has anything to do here, or timewheel.Never.
@@ -133,5 +143,5 @@ func (s *Scheduler) Wake() int64 {
 	if s.dropping.Len() > 0 {
 		return s.now
 	}
-	return min(s.pending.Wake(), s.parkingWake(), s.idle.Wake())
+	return min(s.pending.Wake(), s.parkingWake(), s.idle.Wake(), s.receipts.Wake(), s.recurring.timers.Wake(), s.timeline.wake())
 }

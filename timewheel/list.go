@@ -36,3 +36,13 @@ func List(r Reader, prefix []byte, from Key, before int64, visit func(Timer) boo
 	}
 	return it.Close()
 }
+
+// Value returns a copy of the value of a timer that is known to be pending in a snapshot.
+func Value(r Reader, prefix []byte, k Key) ([]byte, error) {
+	keys := keyBuffer{prefix: prefix}
+	value, found, err := get(r, keys.timer(k.Lane, position{k.Due, k.Seq}))
+	if err == nil && !found {
+		err = errDamaged
+	}
+	return value, err
+}

@@ -82,10 +82,5 @@ func (w *Wheel) sweep(s Store, l *lane) error {
 		bounds := w.keys.timerBounds(l.id, from, l.floor)
 		return s.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
 	}
-	for _, at := range fired {
-		if err := s.Delete(w.keys.timer(l.id, at), nil); err != nil {
-			return err
-		}
-	}
-	return nil
+	return w.deleteEach(s, l, fired)
 }

@@ -154,13 +154,7 @@ func (w *Wheel) Remove(s Store, k Key) error {
 	if l == nil || l.count == 0 || at.before(l.floor) {
 		return fmt.Errorf("timewheel: timer %v is not pending", k)
 	}
-	if at.before(l.horizon) {
-		if l.removed == nil {
-			l.removed = map[position]struct{}{}
-		}
-		l.removed[at] = struct{}{}
-	}
-	w.release(l)
+	w.withdraw(l, at)
 	return s.Delete(w.keys.timer(l.id, at), nil)
 }
 

@@ -1,8 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/duemq/duemq/internal/store"
 )
 
 // errAgain is what a call returns to be run again in a later turn, once it has used up this one's allowance.
@@ -11,6 +16,7 @@ var errAgain = errors.New("more to do")
 // call is one operation that a goroutine waits for.
 type call struct {
 	run  func(*core) error
+	look func(*core) // if set, follows a successful run once its turn is committed
 	err  error
 	done chan struct{}
 }
@@ -18,7 +24,11 @@ type call struct {
 // do runs an operation on the loop, and returns once all that it wrote or saw is on disk. If ctx ends first, the
 // operation still runs, so its results must not be read.
 func (b *Broker) do(ctx context.Context, run func(*core) error) error {
-	c := &call{run: run, done: make(chan struct{})}
+	return b.await(ctx, &call{run: run})
+}
+
+func (b *Broker) await(ctx context.Context, c *call) error {
+	c.done = make(chan struct{})
 	b.send(arrival{call: c})
 	select {
 	case <-c.done:
@@ -43,6 +53,28 @@ func ask[T any](ctx context.Context, b *Broker, run func(*core) (T, error)) (T, 
 	return result, nil
 }
 
+// view reads off the loop. Between two turns, when RAM and the store agree, prepare takes what it needs from RAM; then
+// read runs on the caller's goroutine, with a snapshot of that moment.
+func (b *Broker) view(ctx context.Context, prepare func(*core) error, read func(store.Reader) error) (err error) {
+	var snapshot *pebble.Snapshot
+	var refused error
+	look := func(c *core) {
+		if refused = prepare(c); refused == nil {
+			snapshot = c.store.Snapshot()
+		}
+	}
+	// The wait outlasts ctx, since somebody must close the snapshot.
+	err = b.await(context.WithoutCancel(ctx), &call{run: func(*core) error { return nil }, look: look})
+	if snapshot == nil {
+		return cmp.Or(err, refused)
+	}
+	defer func() { err = cmp.Or(err, snapshot.Close()) }()
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	return read(snapshot)
+}
+
 func (c *core) runCalls() {
 	for n := c.calls.Len(); n > 0 && !c.tx.Spent(); n-- {
 		call := c.calls.Pop()
@@ -57,6 +89,9 @@ func (c *core) runCalls() {
 
 func (c *core) answerCalls() {
 	for _, call := range c.answered {
+		if call.look != nil && call.err == nil {
+			call.look(c)
+		}
 		c.store.AfterSync(c.tx.Committed(), func() { close(call.done) })
 	}
 	clear(c.answered)

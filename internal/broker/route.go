@@ -36,32 +36,52 @@ type router struct {
 	overflowed fifo.List[overflow]
 	refusers   map[*queue.Queue]struct{} // the queues in overflowed since it was last empty
 
+	timing message.Timing // what the delayed exchanges in routes are to do
+	keys   [][]byte       // the key that each of those holds the message under
+
 	delayed             message.Message
 	delayBuf, letterBuf []byte
 }
 
-// plan finds where a message goes, into c.routes, and how long delayed exchanges must hold it.
-func (v *vhost) plan(x *entrance, m *message.Message) (delay int64, err error) {
-	routes := &v.core.routes
-	delay, _, err = m.Delay()
-	if v.topology.Route(x, m, delay > 0, routes); routes.MetDelayed {
-		return delay, err
+// plan finds where a message goes, into c.routes, and what delayed exchanges must do with it.
+func (v *vhost) plan(x *entrance, m *message.Message, from origin) (err error) {
+	c := v.core
+	c.timing, err = m.Timing(c.stamp)
+	if from == deadLetter {
+		// Whoever published it cannot have meant these for the day of its death.
+		c.timing.Cancel, c.timing.OnConflict = nil, message.Add
 	}
-	return delay, nil
+	if v.topology.Route(x, m, err == nil && c.timing.Holds(), &c.routes); !c.routes.MetDelayed {
+		c.timing.HasHeaders = false // they are not for these exchanges, and stay as they are
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return v.planKeys(m)
+}
+
+// planNow is plan for a message that no exchange may hold any more.
+func (v *vhost) planNow(x *entrance, m *message.Message) {
+	v.core.timing = message.Timing{}
+	v.topology.Route(x, m, false, &v.core.routes)
 }
 
 // publish routes a client's message.
 func (v *vhost) publish(x *entrance, m *message.Message, from origin) (fate, error) {
 	c := v.core
-	delay, err := v.plan(x, m)
+	err := v.plan(x, m, from)
+	if err == nil && from == published && c.timing.HasHeaders {
+		err = v.checkDisplaced(new(scheduler.Displaced))
+	}
 	if err != nil {
 		return unrouted, err
 	}
 	c.counters.Published++
-	if delay > 0 && !c.routes.MetDelayed {
+	if c.timing.DelayMs > 0 && !c.routes.MetDelayed {
 		v.noteMisplacedDelay(x)
 	}
-	result := v.carry(x, m, delay, from)
+	result := v.carry(x, m, from)
 	if result == unrouted {
 		c.counters.Unroutable++
 	}
@@ -78,8 +98,11 @@ func (v *vhost) noteMisplacedDelay(x *entrance) {
 }
 
 // carry takes a message to the places in c.routes.
-func (v *vhost) carry(x *entrance, m *message.Message, delay int64, from origin) fate {
+func (v *vhost) carry(x *entrance, m *message.Message, from origin) fate {
 	c, result := v.core, unrouted
+	if c.timing.HasHeaders {
+		m = m.WithoutScheduling()
+	}
 	if len(c.routes.Queues)+len(c.routes.Held) > 0 || x.Name() == "" && v.answer(m) {
 		result = accepted
 	}
@@ -95,13 +118,7 @@ func (v *vhost) carry(x *entrance, m *message.Message, delay int64, from origin)
 		}
 	}
 	if len(c.routes.Held) > 0 {
-		// The header is rewritten now, so that the due time has nothing left to do but route.
-		c.delayed = *m
-		c.delayBuf = c.delayed.MarkDelayed(c.delayBuf)
-		for _, holder := range c.routes.Held {
-			c.scheduler.Schedule(c.scheduler.Lane(v.name, holder.Name()), c.stamp+delay, &c.delayed)
-		}
-		c.delayed = message.Message{}
+		v.hold(m)
 	}
 	return result
 }
@@ -113,15 +130,13 @@ func (v *vhost) forward(exchangeName string, m *message.Message, from origin) {
 		v.park(exchangeName, scheduler.NoExchange, "", m)
 		return
 	}
-	var delay int64
-	var err error
 	if from == due {
-		v.topology.Route(x, m, false, &v.core.routes)
-	} else if delay, err = v.plan(x, m); err != nil {
+		v.planNow(x, m)
+	} else if v.plan(x, m, from) != nil {
 		v.park(exchangeName, scheduler.BadDelay, "", m)
 		return
 	}
-	if v.carry(x, m, delay, from) == unrouted && (x.Name() != "" || !isReplyAddress(m.RoutingKey)) {
+	if v.carry(x, m, from) == unrouted && (x.Name() != "" || !isReplyAddress(m.RoutingKey)) {
 		v.park(exchangeName, scheduler.NoRoute, "", m)
 	}
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/duemq/duemq/internal/message"
@@ -9,28 +10,199 @@ import (
 	"github.com/duemq/duemq/scheduler"
 )
 
-// Scheduled is a message that has been stored for later.
+// The limits of one call of Schedule.
+const (
+	MaxBatchMessages = 10_000
+	MaxBatchBytes    = 64 << 20
+)
+
+// When is a due time: At, unless that is zero, and otherwise DelayMs after the broker takes the request. A time in the
+// past is due at once, and one more than 100 years ahead is refused.
+type When struct {
+	DelayMs int64
+	At      time.Time
+}
+
+// Request is a message to be held, and then routed through an exchange of any type.
+type Request struct {
+	VHost    string
+	Exchange string // the one that will route it
+	// Message has been admitted. Its own Exchange is what consumers see: the same name, or the one that it was first
+	// published to. The broker takes its body over.
+	Message message.Message
+	When    When
+
+	Key        string // the caller's label within the exchange, up to message.MaxKey bytes; "" is none
+	OnConflict message.OnConflict
+	// IdempotencyKey makes a repeat of this one message harmless for 24 hours, in whichever batch it comes.
+	IdempotencyKey string
+}
+
+// Scheduled is what came of a Request.
 type Scheduled struct {
 	ID        scheduler.ID
 	DeliverAt time.Time
+	Kept      bool // an earlier message with the key was kept instead, and ID and DeliverAt are its own
+	Duplicate bool // an idempotency key was seen before: nothing was stored, and this is the first answer again
 }
 
-// Schedule holds an admitted message for a delay, and then routes it through its exchange, which may be of any type.
-func (b *Broker) Schedule(ctx context.Context, vhostName string, m *message.Message, delayMs int64) (Scheduled, error) {
-	return ask(ctx, b, func(c *core) (Scheduled, error) {
-		v, err := c.findVHost(vhostName)
-		if err != nil {
-			return Scheduled{}, err
-		}
-		x, err := v.findEntrance(m.Exchange)
-		if err != nil {
-			return Scheduled{}, err
-		}
-		c.counters.Published++
-		due := c.stamp + delayMs
-		return Scheduled{c.scheduler.Schedule(c.scheduler.Lane(v.name, x.Name()), due, m), time.UnixMilli(due).UTC()}, nil
-	})
+// RequestError is a refusal that one Request of a batch has caused.
+type RequestError struct {
+	Index int
+	// Field is vhost, exchange, delay, deliver_at, headers, key, on_conflict or idempotency_key.
+	Field string
+	Err   error // a refusal
 }
+
+func (e *RequestError) Error() string {
+	return fmt.Sprintf("message %d: %s: %v", e.Index, e.Field, e.Err)
+}
+func (e *RequestError) Unwrap() error { return e.Err }
+
+// Schedule stores all of the messages or none, and answers for each in order. Keys conflict within the batch as they
+// would one by one. An error that one message caused is a *RequestError.
+//
+// Unless idempotencyKey is "", a repeat of the call within 24 hours stores nothing and gets the same answers. The same
+// key with other requests is a Conflict.
+func (b *Broker) Schedule(ctx context.Context, idempotencyKey string, requests []Request) ([]Scheduled, error) {
+	if err := checkRequests(idempotencyKey, requests); err != nil {
+		return nil, err
+	}
+	claims := newClaims(idempotencyKey, requests)
+	return ask(ctx, b, func(c *core) ([]Scheduled, error) { return c.schedule(requests, claims) })
+}
+
+// checkRequests refuses whatever is wrong regardless of the broker's state.
+func checkRequests(idempotencyKey string, requests []Request) error {
+	if len(requests) == 0 || len(requests) > MaxBatchMessages {
+		return refusal.New(refusal.Invalid, "a batch takes from 1 to %d messages, not %d", MaxBatchMessages, len(requests))
+	}
+	if err := checkIdempotencyKey(idempotencyKey); err != nil {
+		return err
+	}
+	bytes := 0
+	for i := range requests {
+		if field, err := requests[i].check(); err != nil {
+			return &RequestError{i, field, err}
+		}
+		bytes += requests[i].Message.Size()
+	}
+	if bytes > MaxBatchBytes {
+		return refusal.New(refusal.Invalid, "the batch is larger than %d MiB; send it in parts", MaxBatchBytes>>20)
+	}
+	return nil
+}
+
+func (r *Request) check() (field string, err error) {
+	switch {
+	case len(r.Key) > message.MaxKey:
+		return "key", refusal.New(refusal.Invalid, "a key of %d bytes is longer than %d", len(r.Key), message.MaxKey)
+	case r.OnConflict > message.Replace:
+		return "on_conflict", refusal.New(refusal.Invalid, "it must be add, keep or replace")
+	default:
+		return "idempotency_key", checkIdempotencyKey(r.IdempotencyKey)
+	}
+}
+
+// placement is a Request that has passed every check.
+type placement struct {
+	message message.Message
+	key     []byte
+	due     int64
+}
+
+// schedule checks every request before it stores the first, since a batch cannot be taken back.
+func (c *core) schedule(requests []Request, claims claims) ([]Scheduled, error) {
+	if answers, seen, err := c.recall(claims.batch); seen {
+		return answers, err
+	}
+	answers, placements := make([]Scheduled, len(requests)), make([]placement, len(requests))
+	var displaced scheduler.Displaced
+	for i := range requests {
+		repeat, err := c.recallOne(claims, i, &answers[i])
+		field := "idempotency_key"
+		if !repeat {
+			field, err = c.place(&requests[i], &placements[i], &displaced)
+		}
+		if err != nil {
+			return nil, &RequestError{i, field, err}
+		}
+	}
+	for i := range requests {
+		if r, p := &requests[i], &placements[i]; !answers[i].Duplicate {
+			c.counters.Published++
+			id, due, kept := c.scheduler.ScheduleKeyed(c.scheduler.Lane(r.VHost, r.Exchange), p.due, p.key, r.OnConflict, &p.message)
+			answers[i] = Scheduled{ID: id, DeliverAt: timeOf(due), Kept: kept}
+		}
+	}
+	c.remember(claims, answers)
+	return answers, nil
+}
+
+func (c *core) place(r *Request, p *placement, displaced *scheduler.Displaced) (field string, err error) {
+	v, err := c.findVHost(r.VHost)
+	if err != nil {
+		return "vhost", err
+	}
+	x, err := v.findEntrance([]byte(r.Exchange))
+	if err != nil {
+		return "exchange", err
+	}
+	if p.due, err = c.dueOf(r.When); err != nil {
+		return r.When.field(), err
+	}
+	if p.message, err = served(x, r.Message); err != nil {
+		return "headers", err
+	}
+	if p.key = []byte(r.Key); r.Key == "" {
+		if p.key, err = defaultKey(x, &r.Message); err != nil {
+			return "headers", err
+		}
+	}
+	switch {
+	case r.OnConflict != message.Add && len(p.key) == 0:
+		return "on_conflict", refusal.New(refusal.Invalid, "'%s' needs a key", r.OnConflict)
+	case r.OnConflict == message.Replace:
+		return "key", c.scheduler.CheckDisplaced(displaced, r.VHost, r.Exchange, p.key)
+	}
+	return "", nil
+}
+
+// served readies a message whose time is given apart from its headers, so that a delayed exchange delivers it like any
+// other that it has held.
+func served(x *entrance, m message.Message) (message.Message, error) {
+	if !x.Delayed() {
+		return m, nil
+	}
+	if name, found := m.SchedulingHeader(); found {
+		return m, refusal.New(refusal.Invalid, "the header '%s' works only over AMQP; use the fields of the request instead", name)
+	}
+	m.MarkDelayed(nil)
+	return m, nil
+}
+
+func (c *core) dueOf(w When) (int64, error) {
+	due := c.stamp + min(max(w.DelayMs, 0), message.MaxDelay+1)
+	if !w.At.IsZero() {
+		due = ceilMs(w.At)
+	}
+	if due-c.stamp > message.MaxDelay {
+		return 0, refusal.New(refusal.Invalid, "the time is more than 100 years ahead")
+	}
+	return due, nil
+}
+
+func (w When) field() string {
+	if w.At.IsZero() {
+		return "delay"
+	}
+	return "deliver_at"
+}
+
+// ceilMs rounds a time up to the millisecond, and to the start of 1970, before which the wheel has no keys.
+func ceilMs(t time.Time) int64 { return max(0, t.Add(time.Millisecond-1).UnixMilli()) }
+
+func timeOf(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
 
 // findEntrance returns an exchange that clients may publish to.
 func (v *vhost) findEntrance(name []byte) (*entrance, error) {

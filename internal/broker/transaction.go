@@ -5,6 +5,7 @@ import (
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
 )
 
 const (
@@ -80,13 +81,17 @@ func (ch *Channel) Commit() error {
 func (ch *Channel) checkCommit() error {
 	routes, written := &ch.session.core.routes, 0
 	sizes := map[*queue.Queue][]int{}
+	var displaced scheduler.Displaced
 	for i := range ch.transaction.messages {
 		m := &ch.transaction.messages[i].message
 		x := ch.vhost.topology.Lookup(m.Exchange)
 		if x == nil {
 			continue
 		}
-		if _, err := ch.vhost.plan(x, m); err != nil {
+		if err := ch.vhost.plan(x, m, committed); err != nil {
+			return err
+		}
+		if err := ch.vhost.checkDisplaced(&displaced); err != nil {
 			return err
 		}
 		copied := m.Size()

@@ -33,7 +33,7 @@ func (b *Broker) CreateVHost(ctx context.Context, name string) error {
 	})
 }
 
-// DeleteVHost ends a vhost with its connections, topology and messages, pending and parked ones included.
+// DeleteVHost ends a vhost with its connections, topology, schedules and messages, pending and parked ones included.
 func (b *Broker) DeleteVHost(ctx context.Context, name string) error {
 	return b.do(ctx, func(c *core) error {
 		v, err := c.findVHost(name)

@@ -24,7 +24,7 @@ func hotPaths(t testing.TB) map[string]func() {
 		"Decode":          func() { var c message.Message; _ = c.Decode(record) },
 		"Keys":            func() { keys = m.Keys(keys[:0]) },
 		"TTL":             func() { m.TTL() },
-		"Delay":           func() { _, _, _ = m.Delay() },
+		"Timing":          func() { _, _ = m.Timing(0) },
 		"MarkDelayed":     func() { c := m; scratch = c.MarkDelayed(scratch) },
 		"MarkDelayedText": func() { c := textDelay; scratch = c.MarkDelayed(scratch) },
 		"Die":             func() { c := m; scratch = c.Die(death, scratch) },

@@ -14,28 +14,24 @@ const MaxDelay = 36_525 * 24 * 60 * 60 * 1000
 
 const headerDelay = "x-delay"
 
-// Delay reads the x-delay header, and reports whether there is one. The message
-// must be held if ms is above 0. A fraction is rounded up, so that the message
-// is never early, but anything below 1 is no delay, and neither is null or "".
-//
-// The error is a refusal of a value that is no number or is above MaxDelay.
-func (m *Message) Delay() (ms int64, present bool, err error) {
-	v, present := m.Properties.Headers().Get(headerDelay)
-	if !present {
-		return 0, false, nil
-	}
+// readDelay reads an x-delay header. A fraction is rounded up, so that the
+// message is never early, but anything below 1 is no delay, and neither is null
+// or "".
+func readDelay(v wire.Value) (ms int64, err error) {
 	switch asked, ok := delayNumber(v); {
 	case !ok:
-		return 0, true, refusal.New(refusal.Invalid,
-			"invalid header '%s': %s (%s) is not a number of milliseconds", headerDelay, v.String(), v.TypeName())
+		return 0, badHeader(headerDelay, v, "("+v.TypeName()+") is not a number of milliseconds")
 	case asked > MaxDelay:
-		return 0, true, refusal.New(refusal.Invalid,
-			"invalid header '%s': %s is more than 100 years (%d ms)", headerDelay, v.String(), int64(MaxDelay))
+		return 0, badHeader(headerDelay, v, "is more than 100 years ("+strconv.FormatInt(MaxDelay, 10)+" ms)")
 	case asked < 1:
-		return 0, true, nil
+		return 0, nil
 	default:
-		return int64(math.Ceil(asked)), true, nil
+		return int64(math.Ceil(asked)), nil
 	}
+}
+
+func badHeader(name string, v wire.Value, fault string) error {
+	return refusal.New(refusal.Invalid, "invalid header '%s': %s %s", name, v.String(), fault)
 }
 
 // delayNumber reads any numeric type or numeric string. A float64 holds every
@@ -64,7 +60,7 @@ func delayNumber(v wire.Value) (float64, bool) {
 
 // MarkDelayed makes x-delay say that the delay has been served: it is truncated
 // to a whole number and negated, so that no exchange holds the message again.
-// Nothing changes unless Delay is above 0.
+// Nothing changes unless it asks for a delay.
 //
 // The new Properties are a view on scratch, which is returned for reuse once m
 // has been stored or cloned.

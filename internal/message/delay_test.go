@@ -43,10 +43,10 @@ func TestEveryNumberIsADelayAndArrivesNegated(t *testing.T) {
 		{wire.Void(), 0, "V:void"},
 	} {
 		m := admitted(t, headers{"a": wire.Int32(1), "x-delay": c.sent, "z": wire.Int32(2)}, "")
-		expect(t, show(c.sent), fmt.Sprint(m.Delay()), fmt.Sprint(c.hold, true, nil))
+		expect(t, show(c.sent), delayOf(&m), fmt.Sprint(c.hold, nil))
 		m.MarkDelayed(nil)
 		expect(t, show(c.sent), headersOf(&m), "{a=I:1 x-delay="+c.delivered+" z=I:2}")
-		expect(t, "a second delay", fmt.Sprint(m.Delay()), "0 true <nil>")
+		expect(t, "a second delay", delayOf(&m), "0 <nil>")
 	}
 }
 
@@ -57,7 +57,7 @@ func TestADelayThatIsNoNumberOrTooLongIsRefusedByName(t *testing.T) {
 		wire.Int64(message.MaxDelay + 1), wire.Int64(math.MaxInt64), wire.Float64(math.Inf(1)), wire.String("1e999"),
 	} {
 		m := admitted(t, headers{"x-delay": sent}, "")
-		_, _, err := m.Delay()
+		_, err := m.Timing(0)
 		expectInvalid(t, err, "'x-delay': "+sent.String())
 	}
 }
@@ -65,6 +65,11 @@ func TestADelayThatIsNoNumberOrTooLongIsRefusedByName(t *testing.T) {
 func TestAMessageWithoutADelayIsLeftAlone(t *testing.T) {
 	m := published(wire.Fields{})
 	m.MarkDelayed(nil)
-	expect(t, "delay", fmt.Sprint(m.Delay()), "0 false <nil>")
+	expect(t, "delay", delayOf(&m), "0 <nil>")
 	expect(t, "properties", string(m.Properties), "\x00\x00")
+}
+
+func delayOf(m *message.Message) string {
+	timing, err := m.Timing(0)
+	return fmt.Sprint(timing.DelayMs, err)
 }

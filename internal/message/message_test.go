@@ -180,8 +180,8 @@ func FuzzAnAdmittedMessageStaysWellFormed(f *testing.F) {
 			return
 		}
 		m.Die(message.Death{Queue: "q"}, m.MarkDelayed(nil))
-		if ms, _, _ := m.Delay(); ms > 0 {
-			t.Errorf("still delayed by %d", ms)
+		if timing, _ := m.Timing(0); timing.DelayMs > 0 {
+			t.Errorf("still delayed by %d", timing.DelayMs)
 		}
 		again := m
 		if err := again.Admit("guest"); err != nil || !bytes.Equal(again.Properties, m.Properties) {

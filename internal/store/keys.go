@@ -21,6 +21,12 @@ const (
 	Parked      Space = 'p'
 	Pages       Space = 'q'
 	Timers      Space = 't'
+
+	Receipts        Space = 'i'
+	ReceiptTimers   Space = 'j'
+	Recurring       Space = 'r'
+	RecurringTimers Space = 's'
+	Timeline        Space = 'w'
 )
 
 const (

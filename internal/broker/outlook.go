@@ -1,0 +1,75 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// MaxSpan is the furthest that a timeline looks ahead.
+const MaxSpan = 366 * 24 * time.Hour
+
+// OutlookQuery says which counts are wanted.
+type OutlookQuery struct {
+	VHost    string  // "" is every vhost in the scope
+	Exchange *string // nil is every exchange
+	// Span is how far the timeline looks ahead; 0 leaves it out. Its bars are seconds for a span of up to a minute,
+	// minutes up to an hour, hours up to two days, days up to two months, and weeks beyond.
+	Span time.Duration
+}
+
+// Tally counts messages. The overdue ones, which were due before the current second, are among the pending.
+type Tally struct{ Pending, Overdue, Parked int64 }
+
+// ExchangeTally is the Tally of one exchange name.
+type ExchangeTally struct {
+	VHost, Exchange string
+	Tally
+}
+
+// Bar counts the messages that are due at or after From, and before To.
+type Bar struct {
+	From, To time.Time
+	Count    int64
+}
+
+// Outlook is what is scheduled, and when it falls due.
+type Outlook struct {
+	Tally
+	Exchanges []ExchangeTally // those that have messages, by vhost and name
+	Timeline  []Bar           // from the current second on
+	Parking   scheduler.ParkingStatus
+}
+
+// Outlook gives the statistics of the schedule. They are exact, and come from kept counts.
+func (b *Broker) Outlook(ctx context.Context, scope Scope, q OutlookQuery) (Outlook, error) {
+	if q.Span < 0 || q.Span > MaxSpan {
+		return Outlook{}, refusal.New(refusal.Invalid, "span must be from 0 to 366 days, not %v", q.Span)
+	}
+	wanted := func(l *scheduler.Lane) bool {
+		return (q.VHost == "" || q.VHost == l.VHost()) && (q.Exchange == nil || *q.Exchange == l.Exchange()) && scope(l.VHost())
+	}
+	var o Outlook
+	var census *scheduler.Census
+	err := b.view(ctx, func(c *core) error {
+		if _, err := c.findVHost(q.VHost); q.VHost != "" && err != nil {
+			return err
+		}
+		census, o.Parking = c.scheduler.Census(wanted, q.Span), c.scheduler.Parking()
+		return nil
+	}, func(r store.Reader) error { return census.Finish(r) })
+	if err != nil {
+		return Outlook{}, err
+	}
+	for _, l := range census.Lanes {
+		o.Exchanges = append(o.Exchanges, ExchangeTally{l.VHost, l.Exchange, Tally{l.Pending, l.Overdue, l.Parked}})
+		o.Tally = Tally{o.Pending + l.Pending, o.Overdue + l.Overdue, o.Parked + l.Parked}
+	}
+	for _, bar := range census.Bars {
+		o.Timeline = append(o.Timeline, Bar{timeOf(bar.From), timeOf(bar.To), bar.Count})
+	}
+	return o, nil
+}

@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"context"
+	"time"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// Recurring is a message that is sent again and again, by either Cron or Every.
+type Recurring struct {
+	VHost, Name string
+	Cron        string // five fields, six with seconds first, or a word such as @daily
+	Timezone    string // of Cron, such as Europe/Berlin; "" is UTC
+	Every       time.Duration
+	Exchange    string
+	Message     message.Message // admitted, as in a Request
+}
+
+// RecurringStatus is a schedule as it stands.
+type RecurringStatus struct {
+	Recurring
+	Paused   bool
+	NextRuns []time.Time // the next five; none while it is paused
+}
+
+// PutRecurring makes or replaces a schedule. A replaced one stays paused if it was, and keeps its next run unless its
+// timing has changed.
+func (b *Broker) PutRecurring(ctx context.Context, r Recurring) (status RecurringStatus, created bool, err error) {
+	rule, err := scheduler.NewRule(r.Cron, r.Timezone, r.Every)
+	if err != nil {
+		return status, false, err
+	}
+	var isNew bool
+	status, err = b.withRecurring(ctx, r.VHost, func(v *vhost) (*scheduler.Recurring, error) {
+		x, err := v.findEntrance([]byte(r.Exchange))
+		if err != nil {
+			return nil, err
+		}
+		stored := &scheduler.Recurring{VHost: r.VHost, Name: r.Name, Rule: rule, Exchange: r.Exchange}
+		if stored.Message, err = served(x, r.Message); err != nil {
+			return nil, err
+		}
+		isNew, err = v.core.scheduler.PutRecurring(stored, v.core.stamp)
+		return stored, err
+	})
+	return status, err == nil && isNew, err
+}
+
+// GetRecurring returns a schedule.
+func (b *Broker) GetRecurring(ctx context.Context, vhostName, name string) (RecurringStatus, error) {
+	return b.withRecurring(ctx, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+		return v.core.scheduler.FindRecurring(v.name, name)
+	})
+}
+
+// ListRecurring returns the schedules of a vhost, by name.
+func (b *Broker) ListRecurring(ctx context.Context, vhostName string) ([]RecurringStatus, error) {
+	var all []RecurringStatus
+	err := b.view(ctx, func(c *core) error {
+		_, err := c.findVHost(vhostName)
+		return err
+	}, func(r store.Reader) error {
+		return scheduler.ListRecurring(r, vhostName, func(stored *scheduler.Recurring) { all = append(all, statusOf(stored)) })
+	})
+	return all, err
+}
+
+// PauseRecurring pauses or resumes a schedule. What fell due while it was paused is not sent.
+func (b *Broker) PauseRecurring(ctx context.Context, vhostName, name string, paused bool) (RecurringStatus, error) {
+	return b.withRecurring(ctx, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+		return v.core.scheduler.PauseRecurring(v.name, name, paused)
+	})
+}
+
+// DeleteRecurring ends a schedule.
+func (b *Broker) DeleteRecurring(ctx context.Context, vhostName, name string) error {
+	return b.do(ctx, func(c *core) error { return c.scheduler.DeleteRecurring(vhostName, name) })
+}
+
+func (b *Broker) withRecurring(ctx context.Context, vhostName string, run func(*vhost) (*scheduler.Recurring, error)) (RecurringStatus, error) {
+	stored, err := ask(ctx, b, func(c *core) (*scheduler.Recurring, error) {
+		v, err := c.findVHost(vhostName)
+		if err != nil {
+			return nil, err
+		}
+		return run(v)
+	})
+	if err != nil {
+		return RecurringStatus{}, err
+	}
+	return statusOf(stored), nil
+}
+
+const shownRuns = 5
+
+func statusOf(r *scheduler.Recurring) RecurringStatus {
+	status := RecurringStatus{
+		Recurring: Recurring{r.VHost, r.Name, r.Rule.Cron, r.Rule.Timezone, r.Rule.Every, r.Exchange, r.Message},
+		Paused:    r.Paused,
+	}
+	for _, run := range r.NextRuns(shownRuns) {
+		status.NextRuns = append(status.NextRuns, timeOf(run))
+	}
+	return status
+}

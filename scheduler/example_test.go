@@ -1,0 +1,41 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/scheduler"
+)
+
+type printer struct{}
+
+func (printer) Due(l *scheduler.Lane, m *message.Message) {
+	fmt.Printf("%s: %s\n", l.Exchange(), m.Body)
+}
+
+func Example() {
+	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
+	if err != nil {
+		log.Fatal(err)
+	}
+	s, err := scheduler.Open(st.Tx(), bodies.Open(st.Tx()), printer{}, scheduler.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	orders := s.Lane("/", "orders")
+	s.ScheduleKeyed(orders, 1000, []byte("123"), message.Replace, &message.Message{Body: []byte("first")})
+	s.ScheduleKeyed(orders, 2000, []byte("123"), message.Replace, &message.Message{Body: []byte("second")})
+
+	st.Tx().Allow(100)
+	s.Dispatch(2000)
+	s.Flush()
+	fmt.Println(st.Tx().Commit(), st.Close())
+	// Output:
+	// orders: second
+	// <nil> <nil>
+}

@@ -1,0 +1,38 @@
+package scheduler
+
+// Reason is why a message was parked. The numbers are stored.
+type Reason uint8
+
+// The reasons.
+const (
+	NoExchange Reason = iota + 1
+	NoRoute
+	QueueFull
+	Cycle
+	DeliveryLimit
+	BadDelay
+)
+
+var reasons = map[Reason]struct{ name, explanation string }{
+	NoExchange:    {"no_exchange", "Its exchange, or its queue's dead-letter exchange, did not exist."},
+	NoRoute:       {"no_route", "No binding of its exchange led to a queue."},
+	QueueFull:     {"queue_full", "The queue was at its length limit, and refused it."},
+	Cycle:         {"cycle", "Dead-lettering led back to a queue in which it had already died."},
+	DeliveryLimit: {"delivery_limit", "It passed the delivery limit of a queue that has no dead-letter exchange."},
+	BadDelay:      {"bad_delay", "It was dead-lettered to a delayed exchange with an x-delay or a scheduling header that is not valid."},
+}
+
+func (r Reason) String() string { return reasons[r].name }
+
+// Explanation says the reason in plain words.
+func (r Reason) Explanation() string { return reasons[r].explanation }
+
+// ParseReason is the inverse of Reason.String.
+func ParseReason(name string) (Reason, bool) {
+	for r, known := range reasons {
+		if known.name == name {
+			return r, true
+		}
+	}
+	return 0, false
+}

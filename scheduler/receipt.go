@@ -1,0 +1,70 @@
+package scheduler
+
+import (
+	"slices"
+	"time"
+
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/timewheel"
+)
+
+// ReceiptTime is how long a receipt is kept, at least.
+const ReceiptTime = 24 * time.Hour
+
+// receiptsATimer is how many receipts one timer clears away.
+const receiptsATimer = 256
+
+// ReceiptID names a receipt.
+type ReceiptID [16]byte
+
+// Receipt is the answer that a request got, kept so that a repeat of it can get the same.
+type Receipt struct {
+	ID    ReceiptID
+	Value []byte
+}
+
+func receiptKey(id []byte) []byte { return append(store.Receipts.Prefix(nil), id...) }
+
+func (s *Scheduler) openReceipts() (err error) {
+	s.receipts, err = timewheel.Open(s.tx.Pebble(), timewheel.Options{Prefix: store.ReceiptTimers.Prefix(nil), WindowBytes: 1 << 20})
+	return err
+}
+
+// Receipt returns the value of a receipt, if it is still kept.
+func (s *Scheduler) Receipt(id ReceiptID) (value []byte, found bool) {
+	s.tx.Spend(0)
+	return s.tx.Read(receiptKey(id[:]))
+}
+
+// KeepReceipts stores receipts that are not there yet.
+func (s *Scheduler) KeepReceipts(receipts []Receipt) {
+	for some := range slices.Chunk(receipts, receiptsATimer) {
+		s.value = s.value[:0]
+		for _, r := range some {
+			s.tx.Put(receiptKey(r.ID[:]), r.Value)
+			s.value = append(s.value, r.ID[:]...)
+		}
+		at := timewheel.Key{Due: s.now + ReceiptTime.Milliseconds(), Seq: s.sequence.Next()}
+		s.tx.Check(s.receipts.Add(s.tx.Pebble(), at, s.value))
+	}
+}
+
+func (s *Scheduler) expireReceipts() {
+	s.fireEach(s.receipts, func(t timewheel.Timer) {
+		for id := range slices.Chunk(t.Value, len(ReceiptID{})) {
+			s.tx.Remove(receiptKey(id))
+			s.tx.Spend(0)
+		}
+	})
+}
+
+// fireEach hands over a wheel's due timers, within the turn's allowance.
+func (s *Scheduler) fireEach(w *timewheel.Wheel, fire func(timewheel.Timer)) {
+	for s.tx.Check(w.Advance(s.tx.Pebble(), s.now)); !s.tx.Spent(); {
+		t, ok, err := w.Next(s.tx.Pebble())
+		if !s.tx.Check(err) || !ok {
+			return
+		}
+		fire(t)
+	}
+}

@@ -1,0 +1,79 @@
+package timewheel
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// rangeTimers is how many neighbours are worth one range deletion. Deleted one by one, a million timers of one due time
+// would leave a run of tombstones that a later read must step over in one call.
+const rangeTimers = 512
+
+// RemoveEach offers take those of the timers that are pending, and removes the ones for which it returns true. The keys
+// are of one lane, in order. A value is valid during its call, which must remove no timer, and add none
+// between two of the keys.
+func (w *Wheel) RemoveEach(s Store, keys []Key, take func(Timer) bool) error {
+	if len(keys) == 0 || w.lanes[keys[0].Lane] == nil {
+		return nil
+	}
+	l := w.lanes[keys[0].Lane]
+	it, err := s.NewIter(w.keys.timerBounds(l.id, position{}, end))
+	if err != nil {
+		return err
+	}
+	var run []position // taken, with no timer between them that stays
+	for _, k := range keys {
+		at := position{k.Due, k.Seq}
+		if at.before(l.floor) {
+			continue
+		}
+		limit := w.keys.timerBounds(l.id, at, at.next())
+		if len(run) == 0 || at.due-run[len(run)-1].due > probeMs || !isAt(it, it.NextWithLimit(limit.UpperBound), at) {
+			err, run = errors.Join(err, w.deleteRun(s, l, run)), run[:0]
+			if !isAt(it, it.SeekGEWithLimit(limit.LowerBound, limit.UpperBound), at) {
+				continue
+			}
+		}
+		value, readErr := it.ValueAndErr()
+		if readErr != nil || !take(Timer{k, value}) {
+			err, run = errors.Join(err, readErr, w.deleteRun(s, l, run)), run[:0]
+			continue
+		}
+		w.withdraw(l, at)
+		run = append(run, at)
+	}
+	return errors.Join(err, w.deleteRun(s, l, run), it.Close())
+}
+
+func isAt(it *pebble.Iterator, state pebble.IterValidityState, at position) bool {
+	return state == pebble.IterValid && lastPosition(it.Key()) == at
+}
+
+func (w *Wheel) deleteRun(s Store, l *lane, run []position) error {
+	if len(run) >= rangeTimers {
+		bounds := w.keys.timerBounds(l.id, run[0], run[len(run)-1].next())
+		return s.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
+	}
+	return w.deleteEach(s, l, run)
+}
+
+func (w *Wheel) deleteEach(s Store, l *lane, timers []position) error {
+	for _, at := range timers {
+		if err := s.Delete(w.keys.timer(l.id, at), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withdraw takes a pending timer out of RAM.
+func (w *Wheel) withdraw(l *lane, at position) {
+	if at.before(l.horizon) {
+		if l.removed == nil {
+			l.removed = map[position]struct{}{}
+		}
+		l.removed[at] = struct{}{}
+	}
+	w.release(l)
+}
