@@ -96,9 +96,6 @@ func (s *Scheduler) Schedule(l *Lane, due int64, m *message.Message) ID {
 	return s.add(l, due, nil, m)
 }
 
-// SetTime sets the time for whatever a turn parks before its Dispatch.
-func (s *Scheduler) SetTime(now int64) { s.now = now }
-
 // Dispatch sets the time and hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one
 // holds up no other.
 func (s *Scheduler) Dispatch(now int64) {

@@ -62,7 +62,6 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 func (c *core) setTime(now time.Time) {
 	c.now, c.stamp = now.UnixMilli(), ceilMs(now)
 	c.queues.SetTime(c.now, c.stamp)
-	c.scheduler.SetTime(c.now)
 }
 
 func (c *core) take(a arrival) {
@@ -81,9 +80,9 @@ func (c *core) take(a arrival) {
 func (c *core) turn(now time.Time) error {
 	c.setTime(now)
 	c.tx.Allow(timerSteps)
-	c.queues.FireTimers() // first, so that a due message finds the place that an expired one has left
-	c.tx.Allow(timerSteps)
 	c.scheduler.Dispatch(c.now)
+	c.tx.Allow(timerSteps)
+	c.queues.FireTimers()
 	c.tx.Allow(commandSteps)
 	c.runSessions()
 	c.tx.Allow(commandSteps)
