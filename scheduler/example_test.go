@@ -32,7 +32,8 @@ func Example() {
 	s.ScheduleKeyed(orders, 2000, []byte("123"), message.Replace, &message.Message{Body: []byte("second")})
 
 	st.Tx().Allow(100)
-	s.Dispatch(2000)
+	s.Advance(2000)
+	s.Dispatch()
 	s.Flush()
 	fmt.Println(st.Tx().Commit(), st.Close())
 	// Output:

@@ -40,7 +40,7 @@ type Options struct {
 
 // Scheduler is the pending and the parked messages of a broker.
 //
-// A turn is Dispatch, then any operations, then Flush and the commit of the batch.
+// A turn is Advance, then Dispatch and any operations, then Flush and the commit of the batch.
 type Scheduler struct {
 	Options
 	tx     *store.Tx
@@ -96,9 +96,8 @@ func (s *Scheduler) Schedule(l *Lane, due int64, m *message.Message) ID {
 	return s.add(l, due, nil, m)
 }
 
-// Dispatch sets the time and hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one
-// holds up no other.
-func (s *Scheduler) Dispatch(now int64) {
+// Advance begins a turn: it sets the time, reads ahead and does the housekeeping.
+func (s *Scheduler) Advance(now int64) {
 	s.now = now
 	s.tx.Aside(housekeepingSteps, func() {
 		s.clearDropped()
@@ -109,6 +108,10 @@ func (s *Scheduler) Dispatch(now int64) {
 	s.timeline.fold(now)
 	s.tx.Check(s.pending.Advance(s.tx.Pebble(), now))
 	s.tx.Aside(housekeepingSteps, s.recur)
+}
+
+// Dispatch hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one holds up no other.
+func (s *Scheduler) Dispatch() {
 	for !s.tx.Spent() {
 		timer, ok, err := s.pending.Next(s.tx.Pebble())
 		if !s.tx.Check(err) || !ok || !s.tx.Check(s.firing.decodePending(s.lanes[timer.Lane], timer)) {

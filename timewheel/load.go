@@ -33,7 +33,7 @@ func (w *Wheel) nextRead() int64 {
 	due := w.far[0].horizon.due
 	if w.bytes < w.WindowBytes/2 {
 		// Waiting a little lets each read take many timers.
-		return due - w.LookaheadMs*7/8
+		return due - w.LookaheadMs/4
 	}
 	return due
 }

@@ -56,7 +56,7 @@ type Timer struct {
 type Options struct {
 	// Prefix starts every key that the wheel writes.
 	Prefix []byte
-	// LookaheadMs is how long before its time a timer is read into RAM. The default is 128.
+	// LookaheadMs is how long before its time a timer may be read into RAM. The default is 128.
 	LookaheadMs int64
 	// WindowBytes bounds the timers in RAM, give or take a page. The default is 16 MiB.
 	WindowBytes int

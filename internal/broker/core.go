@@ -79,10 +79,13 @@ func (c *core) take(a arrival) {
 // turn does a bounded share of each kind of work and commits it as one batch.
 func (c *core) turn(now time.Time) error {
 	c.setTime(now)
-	c.tx.Allow(timerSteps)
-	c.scheduler.Dispatch(c.now)
+	c.scheduler.Advance(c.now)
+	// Expiry comes first, so that a due message finds the place that an expired one has left.
 	c.tx.Allow(timerSteps)
 	c.queues.FireTimers()
+	c.queues.Tend(tendSteps / 4)
+	c.tx.Allow(timerSteps)
+	c.scheduler.Dispatch()
 	c.tx.Allow(commandSteps)
 	c.runSessions()
 	c.tx.Allow(commandSteps)

@@ -10,10 +10,9 @@ import (
 )
 
 const (
-	memtableBytes   = 16 << 20
-	memtables       = 3
-	blockCacheBytes = 16 << 20
-	blockBytes      = 32 << 10
+	memtableBytes = 32 << 20
+	memtables     = 3
+	blockBytes    = 32 << 10
 )
 
 func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
@@ -23,11 +22,11 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		Lock:                        lock,
 		Logger:                      pebbleLog{o.Log},
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
-		CacheSize:                   blockCacheBytes + memtables*memtableBytes, // Pebble counts memtables against it
+		CacheSize:                   memtables * memtableBytes, // shared with the memtables, of which two are usual
 		MemTableSize:                memtableBytes,
 		MemTableStopWritesThreshold: memtables,
 		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
-		L0CompactionThreshold: 16,
+		L0CompactionThreshold: 48,
 		L0StopWritesThreshold: 200,
 		LBaseMaxBytes:         512 << 20,
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
