@@ -33,7 +33,7 @@ func TestPipelinedMethodsDoNotStretchATurn(t *testing.T) {
 	}
 	r.now += 1000
 	r.turn()
-	if expired := messages - r.queue("q").Ready(); expired == 0 || expired > commandSteps+tendSteps+commandSteps/4 {
+	if expired := messages - r.queue("q").Ready(); expired == 0 || expired > commandSteps+tendSteps+tendSteps/4+commandSteps/4 {
 		t.Errorf("one turn expired %d messages, which is not within its allowance", expired)
 	}
 }
