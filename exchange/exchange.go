@@ -36,6 +36,7 @@ const (
 const (
 	argAlternate   = "alternate-exchange"
 	argDelayedType = "x-delayed-type"
+	argKeyFrom     = "x-schedule-key-from"
 )
 
 // Spec is an exchange as it is declared.
@@ -53,6 +54,7 @@ type Exchange[Q any] struct {
 	spec      Spec
 	delayed   bool
 	alternate string // looked up at each use, as it need not exist; "" is none
+	keyFrom   string
 	endpoint  endpoint[Q]
 	outbound  roster[*binding[Q]]
 	matcher   matcher[Q]
@@ -67,6 +69,10 @@ func (x *Exchange[Q]) Name() string { return x.spec.Name }
 // Delayed reports whether the type is x-delayed-message.
 func (x *Exchange[Q]) Delayed() bool { return x.delayed }
 
+// KeyFrom says where a delayed exchange finds a key for a message that has
+// none: "message_id", the name of a header, or "" for nowhere.
+func (x *Exchange[Q]) KeyFrom() string { return x.keyFrom }
+
 // Builtin reports whether this is the default exchange or an amq.* one, which
 // every vhost has from the start.
 func (x *Exchange[Q]) Builtin() bool { return x.spec.Name == "" || reserved(x.spec.Name) }
@@ -80,6 +86,9 @@ func (x *Exchange[Q]) configure(resource string) error {
 	routesAs := x.spec.Type
 	if x.delayed {
 		if routesAs, err = delayedType(x.spec.Args); err != nil {
+			return err
+		}
+		if x.keyFrom, _, err = nameArg(x.spec.Args, argKeyFrom, resource); err != nil {
 			return err
 		}
 	}

@@ -115,9 +115,12 @@ func checkEquivalent(resource string, received, current Spec) error {
 		refusal.CompareField("internal", resource, received.Internal, current.Internal),
 		refusal.CompareArg(argAlternate, resource, received.Args, current.Args),
 	)
-	// RabbitMQ lets a redeclaration leave x-delayed-type out, and programs do.
-	if _, sent := received.Args.Get(argDelayedType); err == nil && sent && current.Type == DelayedMessage {
-		return refusal.CompareArg(argDelayedType, resource, received.Args, current.Args)
+	// A redeclaration may leave these out. RabbitMQ allows it for the first, and
+	// a framework that declares its own exchange knows nothing of the second.
+	for _, arg := range [...]string{argDelayedType, argKeyFrom} {
+		if _, sent := received.Args.Get(arg); err == nil && sent && current.Type == DelayedMessage {
+			err = refusal.CompareArg(arg, resource, received.Args, current.Args)
+		}
 	}
 	return err
 }

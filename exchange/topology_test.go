@@ -59,6 +59,7 @@ func TestRefusalsHaveRabbitMQsKindsAndTextsAndChangeNothing(t *testing.T) {
 			{declare(Spec{Name: "amq.direct", Type: Direct, Durable: true, Internal: true}), "'internal'"},
 			{again(argAlternate, "ae"), "received the value 'ae' of type 'longstr' but current is none"},
 			{again(argDelayedType, Topic), "'x-delayed-type' for exchange 'x' in vhost '/': received 'topic' but current is 'headers'"},
+			{again(argKeyFrom, "message_id"), "inequivalent arg 'x-schedule-key-from' for exchange 'x'"},
 		},
 		refusal.Invalid: {
 			{fresh("Direct"), "unknown exchange type 'Direct'"},
@@ -66,6 +67,7 @@ func TestRefusalsHaveRabbitMQsKindsAndTextsAndChangeNothing(t *testing.T) {
 			{fresh(DelayedMessage, argDelayedType, "odd"), "unknown exchange type 'odd'"},
 			{fresh(DelayedMessage, argDelayedType, wire.Int32(1)), noType},
 			{fresh(DelayedMessage, argDelayedType, DelayedMessage), "'x-delayed-message' can't be used for 'x-delayed-type'"},
+			{fresh(DelayedMessage, argDelayedType, Topic, argKeyFrom, wire.Int32(1)), "invalid type 'signedint' for arg 'x-schedule-key-from'"},
 			{fresh(Direct, argAlternate, wire.Int32(1)), "invalid type 'signedint' for arg 'alternate-exchange' in exchange 'new' in vhost '/'"},
 			{fresh(ConsistentHash, "hash-header", "a", "hash-property", "b"), "hash-header and hash-property are mutually exclusive"},
 			{fresh(ConsistentHash, "hash-property", "type"), "Unsupported property: type"},
@@ -89,11 +91,11 @@ func TestRefusalsHaveRabbitMQsKindsAndTextsAndChangeNothing(t *testing.T) {
 
 func TestRepeatingOrUndoingNothingIsNoError(t *testing.T) {
 	v := newVhost(t)
-	spec := Spec{Name: "x", Type: DelayedMessage, Args: table(argDelayedType, Topic)}
+	spec := Spec{Name: "x", Type: DelayedMessage, Args: table(argDelayedType, Topic, argKeyFrom, "order")}
 	expect(t, "declare", fmt.Sprint(v.Declare(spec)), "true <nil>")
 	expect(t, "redeclare", fmt.Sprint(v.Declare(spec)), "false <nil>")
 	spec.Args = table("unknown", "argument")
-	expect(t, "without x-delayed-type", fmt.Sprint(v.Declare(spec)), "false <nil>")
+	expect(t, "without its arguments", fmt.Sprint(v.Declare(spec)), "false <nil>")
 	expect(t, "passive", v.Check("x"), nil)
 	expect(t, "built in", fmt.Sprint(v.Declare(Spec{Name: "amq.direct", Type: Direct, Durable: true})), "false <nil>")
 	expect(t, "delete", fmt.Sprint(v.Delete("absent", true)), "{[] []} <nil>")

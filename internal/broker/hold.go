@@ -6,22 +6,13 @@ import (
 	"github.com/duemq/duemq/scheduler"
 )
 
-// argKeyFrom is the argument of a delayed exchange that gives a key to messages that have none: "message_id", or the
-// name of a header. A message that is published again gets that key again, which is harmless, since the headers that
-// make a key remove anything are not delivered.
-const argKeyFrom = "x-schedule-key-from"
-
-// defaultKey returns the key that an exchange takes from a message, if any.
+// defaultKey returns the key that an exchange takes from a message, if any. A message that is published again gets that
+// key again, which is harmless, since the headers that make a key remove anything are not delivered.
 func defaultKey(x *entrance, m *message.Message) ([]byte, error) {
-	arg, set := x.Spec().Args.Get(argKeyFrom)
-	if !set || !x.Delayed() {
+	if x.KeyFrom() == "" {
 		return nil, nil
 	}
-	source, ok := arg.Text()
-	if !ok {
-		return nil, refusal.WrongType(argKeyFrom, "exchange '"+x.Name()+"'", arg)
-	}
-	return m.KeyFrom(source)
+	return m.KeyFrom(x.KeyFrom())
 }
 
 // planKeys finds the key for each exchange in c.routes.Held.

@@ -118,14 +118,14 @@ func readKey(header string, v wire.Value) ([]byte, error) {
 
 // KeyFrom returns the key in the message_id property if source is
 // "message_id", and otherwise that in the header of that name, or nil.
-func (m *Message) KeyFrom(source []byte) ([]byte, error) {
-	if string(source) == "message_id" {
+func (m *Message) KeyFrom(source string) ([]byte, error) {
+	if source == "message_id" {
 		var fields wire.Fields
 		err := m.Properties.Parse(&fields)
 		return fields.MessageID, err
 	}
-	if v, found := m.Properties.Headers().Get(string(source)); found {
-		return readKey(string(source), v)
+	if v, found := m.Properties.Headers().Get(source); found {
+		return readKey(source, v)
 	}
 	return nil, nil
 }
