@@ -61,6 +61,15 @@ func (x *keyIndex) known(lane uint64, key []byte) *label {
 	return x.older[string(x.key)]
 }
 
+func (x *keyIndex) remember(name []byte, l *label) {
+	if x.recent[string(name)] == nil {
+		if len(x.recent) == recentLabels {
+			x.recent, x.older = map[string]*label{}, x.recent
+		}
+		x.recent[string(name)] = l
+	}
+}
+
 func (x *keyIndex) add(key []byte, at timewheel.Key) {
 	if l := x.known(at.Lane, key); l != nil {
 		if l.counted && l.count == 0 || byDue(at, l.low) <= 0 {
@@ -87,12 +96,7 @@ func (x *keyIndex) find(lane uint64, key []byte, most int) []timewheel.Key {
 	if l == nil {
 		l = &label{low: timewheel.Key{Lane: lane}}
 	}
-	if x.recent[string(x.key)] == nil {
-		if len(x.recent) == recentLabels {
-			x.recent, x.older = map[string]*label{}, x.recent
-		}
-		x.recent[string(x.key)] = l
-	}
+	x.remember(x.key, l)
 	if x.found = x.found[:0]; l.counted {
 		most = min(most, l.count)
 	}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -30,10 +31,27 @@ func (s *Scheduler) openReceipts() (err error) {
 	return err
 }
 
-// Receipt returns the value of a receipt, if it is still kept.
-func (s *Scheduler) Receipt(id ReceiptID) (value []byte, found bool) {
-	s.tx.Spend(0)
-	return s.tx.Read(receiptKey(id[:]))
+// Receipts returns the values of those receipts that are still kept. It is quickest if the IDs are sorted.
+func (s *Scheduler) Receipts(ids []ReceiptID) map[ReceiptID][]byte {
+	if len(ids) == 0 {
+		return nil
+	}
+	it := seeker(s.tx, store.Receipts)
+	if it == nil {
+		return nil
+	}
+	values, key := map[ReceiptID][]byte{}, receiptKey(nil)
+	for _, id := range ids {
+		s.tx.Spend(0)
+		if key = append(key[:store.PrefixBytes], id[:]...); it.SeekPrefixGE(key) {
+			value, err := it.ValueAndErr()
+			s.tx.Check(err)
+			values[id] = bytes.Clone(value)
+		}
+		s.tx.Check(it.Error()) // the next seek would forget it
+	}
+	s.tx.Check(it.Close())
+	return values
 }
 
 // KeepReceipts stores receipts that are not there yet.

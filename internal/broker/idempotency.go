@@ -3,6 +3,7 @@ package broker
 import (
 	"bytes"
 	"crypto/sha256"
+	"slices"
 
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
@@ -39,7 +40,11 @@ type claim struct {
 type claims struct {
 	batch    *claim
 	messages map[int]*claim
+	receipts []scheduler.ReceiptID // of them all, sorted
 }
+
+// receipts are the values that the store has for some claims.
+type receipts = map[scheduler.ReceiptID][]byte
 
 func newClaims(batchKey string, requests []Request) (cs claims) {
 	var record, all []byte
@@ -56,7 +61,7 @@ func newClaims(batchKey string, requests []Request) (cs claims) {
 		}
 		receipt := receiptOf("message", r.VHost, r.IdempotencyKey)
 		if _, seen := firsts[receipt]; !seen {
-			firsts[receipt] = i
+			firsts[receipt], cs.receipts = i, append(cs.receipts, receipt)
 		}
 		if cs.messages == nil {
 			cs.messages = map[int]*claim{}
@@ -65,7 +70,9 @@ func newClaims(batchKey string, requests []Request) (cs claims) {
 	}
 	if batchKey != "" {
 		cs.batch = &claim{receipt: receiptOf("batch", requests[0].VHost, batchKey), request: digestOf(all)}
+		cs.receipts = append(cs.receipts, cs.batch.receipt)
 	}
+	slices.SortFunc(cs.receipts, func(a, b scheduler.ReceiptID) int { return bytes.Compare(a[:], b[:]) })
 	return cs
 }
 
@@ -81,11 +88,11 @@ func (r *Request) append(dst []byte) []byte {
 }
 
 // recall returns the answers that a claim got before, or a refusal if it then came with another request.
-func (c *core) recall(cl *claim) (answers []Scheduled, seen bool, err error) {
+func (c *core) recall(kept receipts, cl *claim) (answers []Scheduled, seen bool, err error) {
 	if cl == nil {
 		return nil, false, nil
 	}
-	value, seen := c.scheduler.Receipt(cl.receipt)
+	value, seen := kept[cl.receipt]
 	if !seen {
 		return nil, false, nil
 	}
@@ -106,7 +113,7 @@ func (c *core) recall(cl *claim) (answers []Scheduled, seen bool, err error) {
 }
 
 // recallOne reports whether a message repeats an earlier one, and then marks its answer as a duplicate.
-func (c *core) recallOne(cs claims, i int, answer *Scheduled) (repeat bool, err error) {
+func (c *core) recallOne(kept receipts, cs claims, i int, answer *Scheduled) (repeat bool, err error) {
 	cl := cs.messages[i]
 	if cl != nil && cl.first != i {
 		if answer.Duplicate = true; cs.messages[cl.first].request != cl.request {
@@ -114,7 +121,7 @@ func (c *core) recallOne(cs claims, i int, answer *Scheduled) (repeat bool, err 
 		}
 		return true, nil
 	}
-	answers, seen, err := c.recall(cl)
+	answers, seen, err := c.recall(kept, cl)
 	if len(answers) > 0 {
 		*answer = answers[0]
 	}
@@ -123,7 +130,7 @@ func (c *core) recallOne(cs claims, i int, answer *Scheduled) (repeat bool, err 
 
 // remember gives the repeats within a batch the answers of their originals, and keeps a receipt for each new claim.
 func (c *core) remember(cs claims, answers []Scheduled) {
-	var receipts []scheduler.Receipt
+	var fresh []scheduler.Receipt
 	for i := range answers {
 		switch cl := cs.messages[i]; {
 		case cl == nil:
@@ -131,13 +138,13 @@ func (c *core) remember(cs claims, answers []Scheduled) {
 			answers[i] = answers[cl.first]
 			answers[i].Duplicate = true
 		case !answers[i].Duplicate:
-			receipts = append(receipts, cl.receiptFor(answers[i:i+1]))
+			fresh = append(fresh, cl.receiptFor(answers[i:i+1]))
 		}
 	}
 	if cs.batch != nil {
-		receipts = append(receipts, cs.batch.receiptFor(answers))
+		fresh = append(fresh, cs.batch.receiptFor(answers))
 	}
-	c.scheduler.KeepReceipts(receipts)
+	c.scheduler.KeepReceipts(fresh)
 }
 
 func (cl *claim) receiptFor(answers []Scheduled) scheduler.Receipt {

@@ -113,33 +113,36 @@ type placement struct {
 
 // schedule checks every request before it stores the first, since a batch cannot be taken back.
 func (c *core) schedule(requests []Request, claims claims) ([]Scheduled, error) {
-	if answers, seen, err := c.recall(claims.batch); seen {
+	kept := c.scheduler.Receipts(claims.receipts)
+	if answers, seen, err := c.recall(kept, claims.batch); seen {
 		return answers, err
 	}
 	answers, placements := make([]Scheduled, len(requests)), make([]placement, len(requests))
-	var displaced scheduler.Displaced
 	for i := range requests {
-		repeat, err := c.recallOne(claims, i, &answers[i])
+		repeat, err := c.recallOne(kept, claims, i, &answers[i])
 		field := "idempotency_key"
 		if !repeat {
-			field, err = c.place(&requests[i], &placements[i], &displaced)
+			field, err = c.place(&requests[i], &placements[i])
 		}
 		if err != nil {
 			return nil, &RequestError{i, field, err}
 		}
 	}
+	if err := c.checkConflicts(requests, placements); err != nil {
+		return nil, err
+	}
 	for i := range requests {
 		if r, p := &requests[i], &placements[i]; !answers[i].Duplicate {
 			c.counters.Published++
-			id, due, kept := c.scheduler.ScheduleKeyed(c.scheduler.Lane(r.VHost, r.Exchange), p.due, p.key, r.OnConflict, &p.message)
-			answers[i] = Scheduled{ID: id, DeliverAt: timeOf(due), Kept: kept}
+			id, due, yielded := c.scheduler.ScheduleKeyed(c.scheduler.Lane(r.VHost, r.Exchange), p.due, p.key, r.OnConflict, &p.message)
+			answers[i] = Scheduled{ID: id, DeliverAt: timeOf(due), Kept: yielded}
 		}
 	}
 	c.remember(claims, answers)
 	return answers, nil
 }
 
-func (c *core) place(r *Request, p *placement, displaced *scheduler.Displaced) (field string, err error) {
+func (c *core) place(r *Request, p *placement) (field string, err error) {
 	v, err := c.findVHost(r.VHost)
 	if err != nil {
 		return "vhost", err
@@ -159,13 +162,31 @@ func (c *core) place(r *Request, p *placement, displaced *scheduler.Displaced) (
 			return "headers", err
 		}
 	}
-	switch {
-	case r.OnConflict != message.Add && len(p.key) == 0:
+	if r.OnConflict != message.Add && len(p.key) == 0 {
 		return "on_conflict", refusal.New(refusal.Invalid, "'%s' needs a key", r.OnConflict)
-	case r.OnConflict == message.Replace:
-		return "key", c.scheduler.CheckDisplaced(displaced, r.VHost, r.Exchange, p.key)
 	}
 	return "", nil
+}
+
+// checkConflicts looks up together the keys that are to be kept or replaced, and refuses a replace that meets too many
+// messages. A duplicate has no placement, and so no key.
+func (c *core) checkConflicts(requests []Request, placements []placement) error {
+	var keys []scheduler.LaneKey
+	for i := range requests {
+		if r, key := &requests[i], placements[i].key; r.OnConflict != message.Add && len(key) > 0 {
+			keys = append(keys, scheduler.LaneKey{Lane: c.scheduler.Lane(r.VHost, r.Exchange), Key: key})
+		}
+	}
+	c.scheduler.Prefetch(keys)
+	var displaced scheduler.Displaced
+	for i := range requests {
+		if r, key := &requests[i], placements[i].key; r.OnConflict == message.Replace && len(key) > 0 {
+			if err := c.scheduler.CheckDisplaced(&displaced, r.VHost, r.Exchange, key); err != nil {
+				return &RequestError{i, "key", err}
+			}
+		}
+	}
+	return nil
 }
 
 // served readies a message whose time is given apart from its headers, so that a delayed exchange delivers it like any

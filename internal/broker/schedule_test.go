@@ -220,6 +220,90 @@ func TestAnIdempotencyKeyHoldsForADayEvenAfterFiringAndARestart(t *testing.T) {
 	d.must(err)
 }
 
+func TestAMessagesOwnIdempotencyKeyHoldsWithinABatchAndAcrossThem(t *testing.T) {
+	d := newDesk(t)
+	line := func(key, body string) Request {
+		r := d.request("a", body, 10)
+		r.IdempotencyKey = key
+		return r
+	}
+	first, err := d.schedule("", line("1", "x"), line("2", "x"), line("1", "x"))
+	d.must(err)
+	d.expect("the repeat", []any{first[2].ID, first[2].Duplicate}, []any{first[0].ID, true})
+	d.restart()
+	for _, clash := range [][]Request{{line("3", "x"), line("3", "y")}, {line("3", "x"), line("2", "y")}} {
+		_, err = d.schedule("", clash...)
+		d.expect("another request", kindOf(err), refusal.Conflict)
+	}
+	again, err := d.schedule("", line("3", "x"), line("2", "x"), line("1", "x"))
+	d.must(err)
+	d.expect("the answers", []any{again[0].Duplicate, again[1].ID, again[2].ID}, []any{false, first[1].ID, first[0].ID})
+	d.pass(time.Second)
+	d.expect("arrived", d.queue("q").Ready(), 3)
+}
+
+func TestABatchKeepsAndReplacesKeysThatAreOnlyOnDisk(t *testing.T) {
+	d := newDesk(t)
+	keyed := func(on message.OnConflict, keys ...string) (requests []Request) {
+		for _, key := range keys {
+			r := d.request("a", key, 1000)
+			r.Key, r.OnConflict = key, on
+			requests = append(requests, r)
+		}
+		return requests
+	}
+	first, err := d.schedule("", keyed(message.Add, "kept", "one", "three", "three", "three", "on")...)
+	d.must(err)
+	d.restart()
+	answers, err := d.schedule("", append(keyed(message.Keep, "kept", "new", "new"), keyed(message.Replace, "three", "one", "o")...)...)
+	d.must(err)
+	d.expect("the keeps", []any{answers[0].ID, answers[1].Kept, answers[2].ID}, []any{first[0].ID, false, answers[1].ID})
+	d.pass(time.Second)
+	d.expect("one for each key", d.queue("q").Ready(), 6)
+}
+
+func TestWhatTheDispatcherHasNotReachedIsCountedAsOverdue(t *testing.T) {
+	d := newDesk(t)
+	_, err := d.schedule("", append(slices.Repeat([]Request{d.request("a", "m", 10)}, timerSteps), d.request("b", "m", 60_000))...)
+	d.must(err)
+	d.now += 5000
+	counted := make(chan Outlook)
+	go func() {
+		o, _ := d.broker.Outlook(t.Context(), AllVHosts, OutlookQuery{}) // a failure shows in the tally
+		counted <- o
+	}()
+	<-d.broker.nudged
+	d.turn()
+	d.sync()
+	left := timerSteps - d.queue("q").Ready()
+	d.expect("one turn leaves some", left > 0, true)
+	d.expect("the tally", (<-counted).Tally, Tally{Pending: left + 1, Overdue: left})
+}
+
+func TestACopyThatOneQueueRefusedIsReplayedToThatQueueAlone(t *testing.T) {
+	d := newDesk(t)
+	c := d.connect(DefaultVHost)
+	c.declareQueue("small", simArgs("x-max-length", 1, "x-overflow", "reject-publish"), "a")
+	c.publish("a", "", simSmall, "x-delay", 10)
+	c.publish("a", "", simSmall, "x-delay", 10)
+	d.pass(time.Second)
+	var page Page[Parked]
+	var err error
+	d.call(func() { page, err = d.broker.ListParked(t.Context(), ParkedFilter{VHost: DefaultVHost}, Paging{}) })
+	d.must(err)
+	d.expect("parked", len(page.Messages), 1)
+	d.expect("bound for", page.Messages[0].Queue, "small")
+	replay := func() { err = d.broker.Replay(t.Context(), AllVHosts, page.Messages[0].ID) }
+	d.call(replay)
+	d.expect("while it is full", kindOf(err), refusal.Conflict)
+	c.consume("small", 0, true)
+	d.rest()
+	d.call(replay)
+	d.must(err)
+	d.rest()
+	d.expect("copies in each queue", []any{c.heard(Deliver), d.queue("q").Ready()}, []any{2, 2})
+}
+
 func TestACrowdedKeyIsRefusedAReplaceAndCancelledInBulk(t *testing.T) {
 	d := newDesk(t)
 	r := d.request("a", "m", 1000)
