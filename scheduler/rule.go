@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 	_ "time/tzdata" // time zones work on a machine that has none
+	"unicode"
 
 	"github.com/robfig/cron/v3"
 
@@ -13,6 +14,9 @@ import (
 
 // MinEvery is the shortest interval of a recurring schedule.
 const MinEvery = 100 * time.Millisecond
+
+// maxCronBytes has room for every value of every field. An expression is parsed again at each run.
+const maxCronBytes = 1024
 
 // noRun stands for the next run of a schedule that has none. It is later than any due time that is allowed.
 const noRun = 1 << 47
@@ -49,8 +53,13 @@ func NewRule(expression, timezone string, every time.Duration) (Rule, error) {
 }
 
 func (r *Rule) parseCron() (err error) {
-	if r.zone, err = time.LoadLocation(r.Timezone); err != nil || r.Timezone == "Local" {
-		return refusal.New(refusal.Invalid, "unknown timezone %q; use a name such as Europe/Berlin", r.Timezone)
+	// Names such as localtime and posix/UTC are files of this machine, and a schedule must still load on another.
+	ofThisMachine := r.Timezone == "Local" || r.Timezone != "" && !unicode.IsUpper(rune(r.Timezone[0]))
+	if r.zone, err = time.LoadLocation(r.Timezone); err != nil || ofThisMachine {
+		return refusal.New(refusal.Invalid, "unknown timezone %.64q; use a name such as Europe/Berlin", r.Timezone)
+	}
+	if len(r.Cron) > maxCronBytes {
+		return refusal.New(refusal.Invalid, "a cron of %d bytes is longer than %d", len(r.Cron), maxCronBytes)
 	}
 	if strings.Contains(r.Cron, "TZ=") {
 		return refusal.New(refusal.Invalid, "invalid cron %q: give the time zone as timezone", r.Cron)
@@ -62,6 +71,10 @@ func (r *Rule) parseCron() (err error) {
 	var ok bool
 	if r.spec, ok = parsed.(*cron.SpecSchedule); !ok {
 		return refusal.New(refusal.Invalid, "invalid cron %q: give an interval as every", r.Cron)
+	}
+	// The parser takes a lone comma for a field, and the search for a run would then try each second of five years.
+	if min(r.spec.Second, r.spec.Minute, r.spec.Hour, r.spec.Dom, r.spec.Month, r.spec.Dow) == 0 {
+		return refusal.New(refusal.Invalid, "invalid cron %q: a field has no value", r.Cron)
 	}
 	r.spec.Location = time.UTC
 	return nil

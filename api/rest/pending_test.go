@@ -139,6 +139,8 @@ func TestARecurringScheduleIsMadePausedResumedAndDeleted(t *testing.T) {
 	for fields, word := range map[string]string{
 		`"body":1`: "cron", `"cron":"soon"`: "cron", `"cron":"@daily","every":"1h"`: "every", `"every":0`: "every",
 		`"every":"P1M"`: "every", `"cron":"@daily","timezone":"Mars/Olympus"`: "Mars/Olympus", `"delay":1`: "unknown field",
+		`"cron":", * * * *"`: "no value", `"cron":"@daily","timezone":"localtime"`: "localtime",
+		`"cron":"` + strings.Repeat("1,", 600) + `1 * * * *"`: "longer",
 	} {
 		c.send("PUT"+path, order(fields)).refused(422, word)
 	}
