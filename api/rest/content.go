@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"cmp"
 	"encoding/base64"
 	"errors"
 	"unicode/utf8"
@@ -15,14 +14,14 @@ import (
 // Content is a message and its address, the same in a request and in a response. (Huma describes an embedded type only
 // if it is exported.)
 type Content struct {
-	Exchange    string      `json:"exchange" required:"false" maxLength:"255" doc:"The exchange that routes the message when it is due. The default, \"\", sends it to the queue that routing_key names."`
-	PublishedTo *string     `json:"published_to,omitzero" maxLength:"255" doc:"The exchange that the consumer is told of, if the message came through a binding from another one."`
-	RoutingKey  string      `json:"routing_key" required:"false" maxLength:"255"`
-	Body        rawJSON     `json:"body,omitzero" doc:"A string is sent as its UTF-8 bytes. Any other value is sent as its exact text, as application/json."`
-	BodyBase64  *string     `json:"body_base64,omitzero" encoding:"base64" doc:"In place of body, for bytes that are not UTF-8."`
-	Headers     rawJSON     `json:"headers,omitzero" doc:"An object. An integer becomes an int32 if it fits, or else an int64."`
-	HeaderTypes rawJSON     `json:"header_types,omitzero" doc:"An object in the shape of headers, which names the AMQP types that plain JSON loses."`
-	Properties  *properties `json:"properties,omitzero"`
+	Exchange    string       `json:"exchange" required:"false" maxLength:"255" doc:"The exchange that routes the message when it is due. The default, \"\", sends it to the queue that routing_key names."`
+	PublishedTo *shortString `json:"published_to,omitzero" doc:"The exchange that the consumer is told of, if the message came through a binding from another one."`
+	RoutingKey  shortString  `json:"routing_key" required:"false"`
+	Body        rawJSON      `json:"body,omitzero" doc:"A string is sent as its UTF-8 bytes. Any other value is sent as its exact text, as application/json."`
+	BodyBase64  *string      `json:"body_base64,omitzero" encoding:"base64" doc:"In place of body, for bytes that are not UTF-8."`
+	Headers     rawJSON      `json:"headers,omitzero" doc:"An object. An integer becomes an int32 if it fits, or else an int64."`
+	HeaderTypes rawJSON      `json:"header_types,omitzero" doc:"An object in the shape of headers, which names the AMQP types that plain JSON loses."`
+	Properties  *properties  `json:"properties,omitzero"`
 }
 
 var jsonContentType = []byte(jsonType)
@@ -48,10 +47,9 @@ func (c *Content) admit(m *message.Message, user string) (err error) {
 func (c *Content) address(m *message.Message) error {
 	publishedTo := c.Exchange
 	if c.PublishedTo != nil {
-		publishedTo = *c.PublishedTo
+		publishedTo = string(*c.PublishedTo)
 	}
-	err := cmp.Or(checkName("exchange", c.Exchange), checkName("published_to", publishedTo), checkName("routing_key", c.RoutingKey))
-	if err != nil {
+	if err := checkName("exchange", c.Exchange); err != nil {
 		return err
 	}
 	if c.Exchange == "" && c.RoutingKey == "" {
@@ -105,9 +103,9 @@ func (c *Content) properties(fields *wire.Fields) (_ wire.Properties, err error)
 // contentOf shows a stored message that the given exchange will route.
 func contentOf(exchange string, stored *message.Message) Content {
 	m := withBCC(*stored)
-	c := Content{Exchange: exchange, RoutingKey: string(m.RoutingKey)}
+	c := Content{Exchange: exchange, RoutingKey: shortString(m.RoutingKey)}
 	if string(m.Exchange) != exchange {
-		c.PublishedTo = new(string(m.Exchange))
+		c.PublishedTo = new(shortString(m.Exchange))
 	}
 	if utf8.Valid(m.Body) {
 		c.Body = appendQuoted(nil, m.Body)

@@ -62,3 +62,18 @@ func TestAnExportKeepsTheBCCThatConsumersNeverSee(t *testing.T) {
 	c.send("POST /v1/messages/"+id+"/fire", "").has(`{"headers":{"BCC":["late"]}}`)
 	c.equal("BCC", c.receive().Headers["BCC"], nil)
 }
+
+func TestKeysThatAreNotUTF8AreShownAsTheyAreTaken(t *testing.T) {
+	c := start(t)
+	c.bind("\xff\x01")
+	headers := amqp.Table{"x-delay": 3_600_000, "x-schedule-key": "\x80"}
+	confirm, err := c.channel.PublishWithDeferredConfirm("orders", "\xff\x01", false, false, amqp.Publishing{Headers: headers})
+	must(t, err)
+	confirm.Wait()
+	const keys = `"routing_key":{"base64":"/wE="},"key":{"base64":"gA=="}`
+	c.send("GET /v1/messages", "").has(`{"messages":[{` + keys + `}]}`)
+	c.schedule(`{"exchange":"orders","delay":0,"on_conflict":"replace",` + keys + `}`)
+	c.equal("the routing key", c.receive().RoutingKey, "\xff\x01")
+	c.nothingStored()
+	c.schedule(`{"exchange":"orders","delay":"1h","routing_key":null,"key":null}`)
+}

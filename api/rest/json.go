@@ -17,7 +17,7 @@ import (
 var (
 	// Names are matched exactly, and a repeated name or invalid UTF-8 is an error, by default.
 	readOptions = json.RejectUnknownMembers(true)
-	// A routing key that an AMQP client made of arbitrary bytes must not fail a whole listing.
+	// An exchange or queue name that an AMQP client made of arbitrary bytes must not fail a whole listing.
 	writeOptions = jsontext.AllowInvalidUTF8(true)
 )
 

@@ -21,9 +21,9 @@ type newMessage struct {
 	VHost string `json:"vhost,omitzero" default:"/"`
 	Content
 	Timing
-	Key            string `json:"key,omitzero" maxLength:"255" doc:"Your own label within the exchange, by which to find or cancel the message."`
-	OnConflict     string `json:"on_conflict,omitzero" enum:"add,keep,replace" default:"add" doc:"If a pending message has the key: both stay, the first wins, or the last wins."`
-	IdempotencyKey string `json:"idempotency_key,omitzero" maxLength:"255" doc:"Like the Idempotency-Key header, for this message alone."`
+	Key            shortString `json:"key,omitzero" doc:"Your own label within the exchange, by which to find or cancel the message."`
+	OnConflict     string      `json:"on_conflict,omitzero" enum:"add,keep,replace" default:"add" doc:"If a pending message has the key: both stay, the first wins, or the last wins."`
+	IdempotencyKey string      `json:"idempotency_key,omitzero" maxLength:"255" doc:"Like the Idempotency-Key header, for this message alone."`
 }
 
 type newBatch struct {
@@ -137,8 +137,8 @@ func (r *retryable) check(c *call) error {
 }
 
 func (m *newMessage) request(r *broker.Request, user string) (err error) {
-	r.VHost, r.Exchange, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), m.Exchange, m.Key, m.IdempotencyKey
-	if err = cmp.Or(checkName("vhost", m.VHost), checkName("key", m.Key), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
+	r.VHost, r.Exchange, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), m.Exchange, string(m.Key), m.IdempotencyKey
+	if err = cmp.Or(checkName("vhost", m.VHost), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
 		return err
 	}
 	var known bool

@@ -10,15 +10,15 @@ import (
 
 // Message is a pending message. Without its id, it is a valid request to schedule it again.
 type Message struct {
-	ID        string  `json:"id"`
-	VHost     string  `json:"vhost"`
-	DeliverAt instant `json:"deliver_at"`
-	Key       string  `json:"key,omitzero"`
+	ID        string      `json:"id"`
+	VHost     string      `json:"vhost"`
+	DeliverAt instant     `json:"deliver_at"`
+	Key       shortString `json:"key,omitzero"`
 	Content
 }
 
 func messageOf(p broker.Pending) Message {
-	return Message{p.ID.String(), p.VHost, instant(p.DeliverAt), p.Key, contentOf(p.Exchange, &p.Message)}
+	return Message{p.ID.String(), p.VHost, instant(p.DeliverAt), shortString(p.Key), contentOf(p.Exchange, &p.Message)}
 }
 
 // Filter is the parameters that select pending messages.

@@ -125,7 +125,7 @@ func readWhole[T octet | seconds](in *jsontext.Decoder, into *T) error {
 	return nil
 }
 
-// shortString is a property of up to 255 bytes. Bytes that are not UTF-8, as in a binary correlation id, travel as
+// shortString is a key or a property of up to 255 bytes. Bytes that are not UTF-8, as in a binary correlation id, travel as
 // {"base64": "..."}.
 type shortString string
 
@@ -142,6 +142,8 @@ func (s *shortString) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	switch value.Kind() {
 	case '"':
 		*s = shortString(unquote(value))
+	case 'n':
+		*s = ""
 	case '0':
 		*s = shortString(wholePart(string(value)))
 	default:

@@ -72,7 +72,7 @@ func TestTheBenchDriverFollowsFromTheBrokers(t *testing.T) {
 
 func TestAQuantityIsReadAsPeopleWriteItOrRefused(t *testing.T) {
 	for text, want := range map[string]quantity{
-		"0": 0, "20000": 20_000, "20,000": 20_000, "20_000": 20_000, "20k": 20_000, "1.1M": 1_100_000, " 16 KiB": 16_384,
+		"0": 0, "20000": 20_000, "20,000": 20_000, "20_000": 20_000, "20k": 20_000, "1.1M": 1_100_000, " 16 KiB": 16_384, //nolint:gocritic // the spaces are the test
 	} {
 		var got quantity
 		if err := got.UnmarshalText([]byte(text)); err != nil || got != want {

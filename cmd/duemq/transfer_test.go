@@ -158,3 +158,12 @@ func TestTheLargestBodyGoesInAndOut(t *testing.T) {
 	term.fails("import -", "line 4: ", "Imported 3 messages")
 	term.expectBodies("export", "a "+largest+" b")
 }
+
+func TestKeysThatAreNotUTF8SurviveAnImportAndAnExport(t *testing.T) {
+	term := newTerminal(t)
+	const routingKey, key = `"routing_key":{"base64":"/wE="}`, `"key":{"base64":"gA=="}`
+	term.stdin = `{"delay":"1h",` + routingKey + "," + key + "}"
+	term.ok("import -")
+	term.ok("list", `\xff\x01`, `\x80`)
+	term.ok("export", routingKey, key)
+}

@@ -20,13 +20,29 @@ const (
 type summary struct {
 	ID          string    `json:"id"`
 	Exchange    string    `json:"exchange"`
-	RoutingKey  string    `json:"routing_key"`
-	Key         string    `json:"key"`
+	RoutingKey  label     `json:"routing_key"`
+	Key         label     `json:"key"`
 	DeliverAt   time.Time `json:"deliver_at"`
 	ParkedAt    time.Time `json:"parked_at"`
 	Reason      string    `json:"reason"`
 	Explanation string    `json:"explanation"`
 	content
+}
+
+// label is a key as the API shows it: a string, or {"base64": "..."} if it is not UTF-8.
+type label string
+
+// UnmarshalJSON reads both forms.
+func (l *label) UnmarshalJSON(data []byte) error {
+	if jsontext.Value(data).Kind() != '{' {
+		return json.Unmarshal(data, (*string)(l))
+	}
+	var binary struct {
+		Base64 []byte `json:"base64"`
+	}
+	err := json.Unmarshal(data, &binary)
+	*l = label(binary.Base64)
+	return err
 }
 
 // listing is a collection of the API, and its table.
@@ -40,7 +56,7 @@ var pending = listing{
 	path: "messages", noun: "pending message",
 	columns: []string{"ID", "DELIVER AT", "DUE", "EXCHANGE", "ROUTING KEY", "KEY", "BODY"},
 	cells: func(m summary) []string {
-		return []string{m.ID, timestamp(m.DeliverAt), dueIn(m.DeliverAt), exchangeLabel(m.Exchange), m.RoutingKey, m.Key, m.preview(listBodyCols)}
+		return []string{m.ID, timestamp(m.DeliverAt), dueIn(m.DeliverAt), exchangeLabel(m.Exchange), string(m.RoutingKey), string(m.Key), m.preview(listBodyCols)}
 	},
 }
 

@@ -9,7 +9,7 @@ var parked = listing{
 	path: "parked", noun: "parked message",
 	columns: []string{"ID", "PARKED AT", "EXCHANGE", "ROUTING KEY", "BODY", "REASON"},
 	cells: func(m summary) []string {
-		return []string{m.ID, timestamp(m.ParkedAt), exchangeLabel(m.Exchange), m.RoutingKey, m.preview(listBodyCols), m.Reason + ": " + m.Explanation}
+		return []string{m.ID, timestamp(m.ParkedAt), exchangeLabel(m.Exchange), string(m.RoutingKey), m.preview(listBodyCols), m.Reason + ": " + m.Explanation}
 	},
 }
 
