@@ -54,6 +54,9 @@ type Broker struct {
 
 	nudged     chan struct{}
 	quit, done chan struct{}
+
+	// Each open snapshot holds a read lock. Close takes the write lock for good.
+	snapshots sync.RWMutex
 }
 
 // arrival is something for the loop: a call, a session's commands, or word that a session's writer has made progress.
@@ -94,10 +97,12 @@ func (b *Broker) Drain() {
 	})
 }
 
-// Close ends the loop, once the sessions that Drain closed have settled what they held.
+// Close ends the loop, once the sessions that Drain closed have settled what they held. It returns when nothing reads
+// the store any more.
 func (b *Broker) Close() {
 	close(b.quit)
 	<-b.done
+	b.snapshots.Lock()
 }
 
 func (b *Broker) send(a arrival) {

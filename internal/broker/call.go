@@ -56,6 +56,10 @@ func ask[T any](ctx context.Context, b *Broker, run func(*core) (T, error)) (T, 
 // view reads off the loop. Between two turns, when RAM and the store agree, prepare takes what it needs from RAM; then
 // read runs on the caller's goroutine, with a snapshot of that moment.
 func (b *Broker) view(ctx context.Context, prepare func(*core) error, read func(store.Reader) error) (err error) {
+	if !b.snapshots.TryRLock() {
+		return ErrStopped
+	}
+	defer b.snapshots.RUnlock()
 	var snapshot *pebble.Snapshot
 	var refused error
 	look := func(c *core) {
