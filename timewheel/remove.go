@@ -11,8 +11,7 @@ import (
 const rangeTimers = 512
 
 // RemoveEach offers take those of the timers that are pending, and removes the ones for which it returns true. The keys
-// are of one lane, in order. A value is valid during its call, which must remove no timer, and add none
-// between two of the keys.
+// are of one lane, in order. A value is valid during its call, which may add timers but must remove none.
 func (w *Wheel) RemoveEach(s Store, keys []Key, take func(Timer) bool) error {
 	if len(keys) == 0 || w.lanes[keys[0].Lane] == nil {
 		return nil
@@ -23,6 +22,14 @@ func (w *Wheel) RemoveEach(s Store, keys []Key, take func(Timer) bool) error {
 		return err
 	}
 	var run []position // taken, with no timer between them that stays
+	added := false     // a timer that the iterator cannot see may lie within the run
+	deleteRun := func() error {
+		if len(run) < rangeTimers || added {
+			return w.deleteEach(s, l, run)
+		}
+		bounds := w.keys.timerBounds(l.id, run[0], run[len(run)-1].next())
+		return s.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
+	}
 	for _, k := range keys {
 		at := position{k.Due, k.Seq}
 		if at.before(l.floor) {
@@ -30,32 +37,26 @@ func (w *Wheel) RemoveEach(s Store, keys []Key, take func(Timer) bool) error {
 		}
 		limit := w.keys.timerBounds(l.id, at, at.next())
 		if len(run) == 0 || at.due-run[len(run)-1].due > probeMs || !isAt(it, it.NextWithLimit(limit.UpperBound), at) {
-			err, run = errors.Join(err, w.deleteRun(s, l, run)), run[:0]
+			err, run = errors.Join(err, deleteRun()), run[:0]
 			if !isAt(it, it.SeekGEWithLimit(limit.LowerBound, limit.UpperBound), at) {
 				continue
 			}
 		}
 		value, readErr := it.ValueAndErr()
-		if readErr != nil || !take(Timer{k, value}) {
-			err, run = errors.Join(err, readErr, w.deleteRun(s, l, run)), run[:0]
+		count := l.count
+		taken := readErr == nil && take(Timer{k, value})
+		if added = added || l.count != count; !taken {
+			err, run = errors.Join(err, readErr, deleteRun()), run[:0]
 			continue
 		}
 		w.withdraw(l, at)
 		run = append(run, at)
 	}
-	return errors.Join(err, w.deleteRun(s, l, run), it.Close())
+	return errors.Join(err, deleteRun(), it.Close())
 }
 
 func isAt(it *pebble.Iterator, state pebble.IterValidityState, at position) bool {
 	return state == pebble.IterValid && lastPosition(it.Key()) == at
-}
-
-func (w *Wheel) deleteRun(s Store, l *lane, run []position) error {
-	if len(run) >= rangeTimers {
-		bounds := w.keys.timerBounds(l.id, run[0], run[len(run)-1].next())
-		return s.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
-	}
-	return w.deleteEach(s, l, run)
 }
 
 func (w *Wheel) deleteEach(s Store, l *lane, timers []position) error {

@@ -308,3 +308,23 @@ func BenchmarkWheel(b *testing.B) {
 		}
 	}
 }
+
+func TestATimerAddedDuringABulkRemovalSurvivesIt(t *testing.T) {
+	r, newcomer := newRig(t, Options{}), Key{1, 5000, 101}
+	var keys []Key
+	for seq := range uint64(2 * rangeTimers) {
+		keys = append(keys, Key{1, 5000, 2 * seq})
+		r.must(r.Add(r.batch, keys[seq], nil))
+	}
+	r.must(r.RemoveEach(r.batch, keys, func(timer Timer) bool {
+		if timer.Key == keys[0] {
+			r.must(r.Add(r.batch, newcomer, nil))
+		}
+		return true
+	}))
+	r.commit()
+	r.must(r.Advance(r.batch, 5000))
+	if timer, ok := r.next(); !ok || timer.Key != newcomer {
+		t.Fatalf("fired %v, %v", timer.Key, ok)
+	}
+}
