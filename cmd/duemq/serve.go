@@ -21,7 +21,7 @@ func (*serveCommand) Help() string {
 
 func (c *serveCommand) Run(ctx context.Context) error {
 	s, err := server.Start(server.Config{
-		DataDir: c.DataDir, AMQPAddr: c.AMQPAddr, HTTPAddr: c.HTTPAddr,
+		DataDir: c.DataDir, AMQPAddr: c.AMQPAddr, HTTPAddr: c.HTTPAddr, OwnsProcess: true,
 		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	})
 	if err != nil {

@@ -31,6 +31,8 @@ type Config struct {
 	AMQPAddr string
 	HTTPAddr string
 	Log      *slog.Logger // nil discards
+	// OwnsProcess lets the server tune the Go runtime and its threads for itself.
+	OwnsProcess bool
 
 	// Seams for tests. Their zero values mean the real thing.
 	FS      vfs.FS
@@ -62,7 +64,11 @@ func Start(c Config) (_ *Server, err error) {
 			_ = undo[i]() // the first error is the one to act on
 		}
 	}()
-	if s.store, err = store.Open(store.Options{Dir: c.DataDir, FS: c.FS, Log: c.Log, Journal: c.Journal}); err != nil {
+	if c.OwnsProcess {
+		tuneRuntime()
+	}
+	options := store.Options{Dir: c.DataDir, FS: c.FS, Log: c.Log, Journal: c.Journal, YieldingCompactions: c.OwnsProcess}
+	if s.store, err = store.Open(options); err != nil {
 		return nil, err
 	}
 	undo = append(undo, s.store.Close)

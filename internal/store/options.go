@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -10,9 +11,10 @@ import (
 )
 
 const (
-	memtableBytes = 32 << 20
-	memtables     = 3
-	blockBytes    = 32 << 10
+	memtableBytes   = 32 << 20
+	level0Sublevels = 48
+	memtables       = 3
+	blockBytes      = 32 << 10
 )
 
 func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
@@ -26,11 +28,13 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		MemTableSize:                memtableBytes,
 		MemTableStopWritesThreshold: memtables,
 		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
-		L0CompactionThreshold: 48,
+		L0CompactionThreshold: level0Sublevels,
 		L0StopWritesThreshold: 200,
 		LBaseMaxBytes:         512 << 20,
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
 		FlushDelayDeleteRange: 10 * time.Second,
+		// Deleting many files at once holds up the syncs, on file systems that discard as they go.
+		TargetByteDeletionRate: 32 << 20,
 	}
 	opts.TargetFileSizes[0] = 8 << 20
 	opts.Levels[0].BlockSize = blockBytes
@@ -38,6 +42,15 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	// Timers are read once and then deleted, so compacting what has been read is wasted work.
 	opts.Experimental.ReadSamplingMultiplier = -1
+	opts.EventListener = &pebble.EventListener{BackgroundError: func(err error) {
+		if !errors.Is(err, errNotNow) {
+			o.Log.Error("storage error", "error", err)
+		}
+	}}
+	if o.YieldingCompactions {
+		// Pebble calls this on the goroutine that it has started for the compaction.
+		opts.EventListener.CompactionBegin = func(pebble.CompactionInfo) { yieldCores() }
+	}
 	return opts
 }
 

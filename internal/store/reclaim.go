@@ -17,7 +17,7 @@ const (
 	quietBytes  = 1 << 20
 	// Garbage is worth a compaction from this size, if it is also a quarter of the tables.
 	garbageBytes = 8 << 20
-	// sliceBytes bounds one compaction, since closing the store waits for it.
+	// sliceBytes bounds one compaction, since no other runs beside it.
 	sliceBytes = 64 << 20
 )
 

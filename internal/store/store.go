@@ -25,6 +25,9 @@ type Options struct {
 	Dir string
 	FS  vfs.FS       // nil means the real file system
 	Log *slog.Logger // nil discards
+	// YieldingCompactions runs compactions on threads of a low priority, so that they make no message late. It suits a
+	// process whose GOMAXPROCS leaves room for one.
+	YieldingCompactions bool
 	// Journal wraps or replaces the local journal. Nil leaves it as it is.
 	Journal func(local Journal) Journal
 }
@@ -33,6 +36,7 @@ type Options struct {
 type Store struct {
 	*syncer
 	reclaimer *reclaimer
+	pacer     *pacer
 	db        *pebble.DB
 	lock      *pebble.Lock
 	tx        *Tx
@@ -51,15 +55,18 @@ func Open(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	paced := &pacer{FS: o.FS}
+	o.FS = paced
 	db, err := pebble.Open(o.Dir, pebbleOptions(o, lock))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the data folder %s: %w", o.Dir, err), lock.Close())
 	}
+	paced.db.Store(db)
 	var journal Journal = localJournal{db}
 	if o.Journal != nil {
 		journal = o.Journal(journal)
 	}
-	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), db: db, lock: lock}
+	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced, db: db, lock: lock}
 	s.tx = newTx(s)
 	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
 		s.disk = usage.TotalBytes
@@ -130,6 +137,7 @@ func (s *Store) Snapshot() *pebble.Snapshot { return s.db.NewSnapshot() }
 // Close syncs what was committed and releases the folder. The writer must have stopped.
 func (s *Store) Close() error {
 	s.reclaimer.cancel()
+	s.pacer.db.Store(nil)
 	if err := s.stop(); err != nil {
 		// Pebble's commit pipeline may be wedged by the failure, so it is not asked to close.
 		return errors.Join(err, s.lock.Close())

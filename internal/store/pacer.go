@@ -1,0 +1,84 @@
+package store
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+const (
+	// compactionWrites is how Pebble labels the files that compactions create.
+	compactionWrites vfs.DiskWriteCategory = "pebble-compaction"
+
+	pacedBytesASecond = 24 << 20
+	paceStepBytes     = 128 << 10
+	// Compactions are not paced while the store takes this much a second, or while level 0 is this deep.
+	busyBytesASecond = 16 << 20
+	behindSublevels  = level0Sublevels * 3 / 2
+)
+
+var errNotNow = errors.New("the store is opening or closing")
+
+// pacer is a file system that slows compactions down while there is no hurry. One that runs flat out takes the disk
+// from the syncs and makes messages late, long after the load that called for it has passed.
+//
+// It also fails them while the store opens or closes, since Pebble would wait for them, however many seconds they take.
+// A failed compaction changes nothing, and is tried again.
+type pacer struct {
+	vfs.FS
+	db atomic.Pointer[pebble.DB] // nil while it opens or closes
+
+	mu       sync.Mutex
+	lookedAt time.Time
+	taken    uint64 // by the store, when last looked at
+	hurried  bool
+}
+
+func (p *pacer) Unwrap() vfs.FS { return p.FS }
+
+func (p *pacer) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == compactionWrites && p.db.Load() == nil {
+		return nil, errNotNow
+	}
+	f, err := p.FS.Create(name, category)
+	if err != nil || category != compactionWrites {
+		return f, err
+	}
+	return &pacedFile{File: f, pacer: p, stepAt: time.Now()}, nil
+}
+
+func (p *pacer) inAHurry(db *pebble.DB) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if since := time.Since(p.lookedAt); since >= time.Second/4 {
+		m := db.Metrics()
+		p.hurried = float64(m.WAL.BytesIn-p.taken) >= busyBytesASecond*since.Seconds() || m.Levels[0].Sublevels >= behindSublevels
+		p.lookedAt, p.taken = time.Now(), m.WAL.BytesIn
+	}
+	return p.hurried
+}
+
+type pacedFile struct {
+	vfs.File
+	pacer  *pacer
+	stepAt time.Time
+	bytes  int // since then
+}
+
+func (f *pacedFile) Write(data []byte) (int, error) {
+	db := f.pacer.db.Load()
+	if db == nil {
+		return 0, errNotNow
+	}
+	if f.bytes += len(data); f.bytes >= paceStepBytes {
+		if !f.pacer.inAHurry(db) {
+			time.Sleep(time.Duration(f.bytes)*time.Second/pacedBytesASecond - time.Since(f.stepAt))
+		}
+		f.stepAt, f.bytes = time.Now(), 0
+	}
+	return f.File.Write(data)
+}

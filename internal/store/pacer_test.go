@@ -1,0 +1,71 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// pileUp leaves so many overlapping tables in level 0.
+func pileUp(t *testing.T, s *Store, tables, bytesEach int) {
+	t.Helper()
+	value := make([]byte, bytesEach/2)
+	for i := range uint64(tables) {
+		_, _ = rand.Read(value)
+		s.Tx().Put(Pages.Prefix(nil, i), value)
+		s.Tx().Put(Pages.Prefix(nil, 1000-i), value)
+		commit(t, s)
+		if err := s.db.Flush(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestACompactionIsPacedWhileThereIsNoHurryAndGivenUpOnClosing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openStore(t, vfs.NewMem(), "data")
+		compact := func() error { return s.db.Compact(t.Context(), []byte{0}, []byte{1}, false) }
+		pileUp(t, s, 12, pacedBytesASecond/24)
+		began := time.Now()
+		if err := compact(); err != nil || time.Since(began) < 400*time.Millisecond {
+			t.Errorf("half a second's worth took %v by the fake clock, with error %v", time.Since(began), err)
+		}
+		pileUp(t, s, 2, paceStepBytes)
+		s.pacer.db.Store(nil)
+		if err := compact(); !errors.Is(err, errNotNow) {
+			t.Errorf("while closing, a compaction returned %v", err)
+		}
+	})
+}
+
+func TestOpeningDoesNotWaitForACompaction(t *testing.T) {
+	files := vfs.NewCrashableMem()
+	s := openStore(t, files, "data")
+	s.pacer.db.Store(nil)                // so that level 0 stays as deep as it is piled
+	pileUp(t, s, level0Sublevels/2, 100) // which is as deep as Pebble lets it be
+	s.Tx().Put(Pages.Prefix(nil, 500), nil)
+	commit(t, s)
+	awaitSync(s)
+
+	held := heldCompactions{files.CrashClone(vfs.CrashCloneCfg{}), t.Context().Done()}
+	if _, found := openStore(t, held, "data").Tx().Read(Pages.Prefix(nil, 500)); !found {
+		t.Error("the last write is gone")
+	}
+}
+
+// heldCompactions lets no compaction write until the test ends.
+type heldCompactions struct {
+	vfs.FS
+	ended <-chan struct{}
+}
+
+func (h heldCompactions) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if category == compactionWrites {
+		<-h.ended
+	}
+	return h.FS.Create(name, category)
+}
