@@ -35,6 +35,8 @@ type level struct {
 	open     *page            // the page that takes new messages
 	storedTo uint64           // pages from here on were made in this turn
 
+	lastPageBytes, lastPageEntries int
+
 	purgeFrom, purgeTo uint64
 	dirty              bool
 }
@@ -81,13 +83,23 @@ func (l *level) tally(s state, sign, size int64) {
 }
 
 func (l *level) append(m *message.Message, ttl int64) slot {
-	if l.open == nil || l.open.full() {
-		l.open = newPage(l, l.open)
+	size := m.Size()
+	if l.open == nil || !l.open.fits(size) {
+		l.closePage()
+		l.open = newPage(l)
 		l.pages[l.tail] = l.open
 		l.tail++
 	}
 	l.tally(ready, 1, int64(m.BodySize))
-	return l.open.append(m, l.ownTTL(ttl))
+	return l.open.append(m, size, l.ownTTL(ttl))
+}
+
+// closePage ends the open page, if there is one.
+func (l *level) closePage() {
+	if p := l.open; p != nil {
+		l.lastPageBytes, l.lastPageEntries = min(len(p.data)+entryHeadBytes, p.set().PageBytes), len(p.entries)
+		l.open = nil
+	}
 }
 
 // headSearchPages is how many pages head passes over whatever the allowance.

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"encoding/binary"
-	"slices"
 
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
@@ -65,13 +64,11 @@ type page struct {
 	cost         int   // what the cache has counted it as
 }
 
-// newPage opens a page. One that follows a full page in the same turn will likely fill up too.
-func newPage(l *level, previous *page) *page {
+// newPage opens a page, with room for as much as the level's last one took.
+func newPage(l *level) *page {
 	s := l.queue.set
 	p := &page{level: l, number: l.tail, batch: s.tx.Number(), stamp: s.stamp}
-	if previous != nil {
-		p.data, p.entries = make([]byte, 0, len(previous.data)), make([]entry, 0, len(previous.entries))
-	}
+	p.data, p.entries = make([]byte, 0, l.lastPageBytes), make([]entry, 0, l.lastPageEntries)
 	p.data = binary.AppendUvarint(p.data, uint64(p.stamp))
 	p.touch()
 	return p
@@ -80,7 +77,12 @@ func newPage(l *level, previous *page) *page {
 func (p *page) set() *Set      { return p.level.queue.set }
 func (p *page) name() pageName { return p.level.name(p.number) }
 
-func (p *page) full() bool { return len(p.data) >= p.set().PageBytes || len(p.entries) == pageEntries }
+// entryHeadBytes is the most that precedes a record in the data.
+const entryHeadBytes = 2 * binary.MaxVarintLen64
+
+func (p *page) fits(size int) bool {
+	return len(p.data)+entryHeadBytes+size <= p.set().PageBytes && len(p.entries) < pageEntries
+}
 
 func (p *page) touch() {
 	if !p.dirty {
@@ -92,11 +94,10 @@ func (p *page) touch() {
 
 // append adds a message to the data, which is the stamp and then, for each message, its time to live plus one (0 for
 // none) and its record.
-func (p *page) append(m *message.Message, ttl int64) slot {
-	size := m.Size()
-	if need := size + 2*binary.MaxVarintLen64; cap(p.data)-len(p.data) < need {
+func (p *page) append(m *message.Message, size int, ttl int64) slot {
+	if need := size + entryHeadBytes; cap(p.data)-len(p.data) < need {
 		// Growing fourfold wastes less in copies than it does in slack, as most pages are soon deleted.
-		p.data = slices.Grow(p.data, need+min(3*len(p.data), p.set().PageBytes-len(p.data)))
+		p.data = append(make([]byte, 0, max(len(p.data)+need, min(4*len(p.data), p.set().PageBytes))), p.data...)
 	}
 	p.data = m.Append(store.AppendUints(p.data, uint64(ttl+1), uint64(size)))
 	p.index(m, len(p.data)-size, size, ttl)

@@ -115,6 +115,7 @@ func (s *Set) Flush() {
 }
 
 func (s *Set) flushPage(p *page) {
+	p.level.closePage()
 	s.setPageTimer(p)
 	p.dirty = false
 	s.key = append(p.name().key(s.key[:0], store.Pages), marksSuffix)
@@ -163,7 +164,7 @@ func (s *Set) evict(p *page) {
 }
 
 func (s *Set) flushLevel(l *level) {
-	l.dirty, l.open, l.storedTo = false, nil, l.tail
+	l.dirty, l.storedTo = false, l.tail
 	l.raiseFloor()
 	s.key = l.name(0).key(s.key[:0], store.Levels)
 	if l.count+l.waiting == 0 {

@@ -4,7 +4,8 @@ package queue
 // work a page at a time, so that a deep queue stalls nobody else. Until it is done the queue delivers nothing.
 func (q *Queue) Purge() int64 {
 	for _, l := range q.levels {
-		l.purgeFrom, l.purgeTo, l.open = l.floor, l.tail, nil
+		l.closePage()
+		l.purgeFrom, l.purgeTo = l.floor, l.tail
 	}
 	q.purging = true
 	q.attend()

@@ -39,7 +39,7 @@ type Owner interface {
 
 // Options tunes a Set. Zero fields take their defaults.
 type Options struct {
-	PageBytes  int // a page takes no more messages once it is this large; the default is 32 KiB
+	PageBytes  int // the size of a page, unless one message is larger; the default is 32 KiB
 	CacheBytes int // the default is 16 MiB
 	Wheel      timewheel.Options
 }
