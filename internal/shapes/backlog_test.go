@@ -28,7 +28,7 @@ func BenchmarkAQueue10MillionDeep(b *testing.B) {
 	r := newRig(b)
 	r.measure(2*count, func() {
 		fanIn(r, count)
-		r.consume("q", count, inFlight)
+		r.consume(count, inFlight)
 	})
 }
 
@@ -46,7 +46,7 @@ func BenchmarkPurgeOf5Million(b *testing.B) {
 func BenchmarkAMillionOverdue(b *testing.B) {
 	const count, hourMs = 1_000_000, 3_600_000
 	for name, next := range map[string]func(int) letter{
-		"delayed": func(int) letter { return withHeaders("x", "", amqp.Table{"x-delay": hourMs + rand.IntN(hourMs)}) },
+		"delayed": func(int) letter { return withHeaders("x", amqp.Table{"x-delay": hourMs + rand.IntN(hourMs)}) },
 		"expired": func(int) letter {
 			return letter{"", "waiting", amqp.Publishing{Body: usualBody, Expiration: strconv.Itoa(hourMs + rand.IntN(hourMs))}}
 		},
@@ -59,7 +59,7 @@ func BenchmarkAMillionOverdue(b *testing.B) {
 			r.must(r.server.Close())
 			r.skew.Store(int64(24 * time.Hour))
 			r.start()
-			r.measure(count, func() { r.consume("q", count, inFlight) })
+			r.measure(count, func() { r.consume(count, inFlight) })
 		})
 	}
 }

@@ -17,14 +17,14 @@ func filledRig(b *testing.B, count int, args amqp.Table) *rig {
 
 func BenchmarkPrefetchOfOne(b *testing.B) {
 	r := filledRig(b, 50_000, nil)
-	r.measure(50_000, func() { r.consume("q", 50_000, 1) })
+	r.measure(50_000, func() { r.consume(50_000, 1) })
 }
 
 func BenchmarkAcksOutOfOrder(b *testing.B) {
 	const count, window = 500_000, 10_000
 	r := filledRig(b, count, nil)
 	r.measure(count, func() {
-		ch, deliveries := r.subscribe("q", 2*window)
+		ch, deliveries := r.subscribe(2*window)
 		for done := 0; done < count; done += window {
 			for range window {
 				<-deliveries
@@ -53,7 +53,7 @@ func BenchmarkAMillionUnacked(b *testing.B) {
 	const count = 1_000_000
 	r := filledRig(b, count, amqp.Table{"x-queue-type": "quorum"})
 	hold := func() *amqp.Channel {
-		ch, deliveries := r.subscribe("q", 0)
+		ch, deliveries := r.subscribe(0)
 		for range count {
 			<-deliveries
 		}

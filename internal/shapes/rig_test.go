@@ -110,8 +110,8 @@ func plain(exchange, key string) letter {
 	return letter{exchange, key, amqp.Publishing{Body: usualBody}}
 }
 
-func withHeaders(exchange, key string, headers amqp.Table) letter {
-	return letter{exchange, key, amqp.Publishing{Body: usualBody, Headers: headers}}
+func withHeaders(exchange string, headers amqp.Table) letter {
+	return letter{exchange, "", amqp.Publishing{Body: usualBody, Headers: headers}}
 }
 
 func always(l letter) func(int) letter { return func(int) letter { return l } }
@@ -132,17 +132,17 @@ func (r *rig) publish(count int, next func(i int) letter) {
 	}
 }
 
-func (r *rig) subscribe(queue string, prefetch int) (*amqp.Channel, <-chan amqp.Delivery) {
+func (r *rig) subscribe(prefetch int) (*amqp.Channel, <-chan amqp.Delivery) {
 	ch := r.connect()
 	r.must(ch.Qos(prefetch, 0, false))
-	deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
+	deliveries, err := ch.Consume("q", "", false, false, false, false, nil)
 	r.must(err)
 	return ch, deliveries
 }
 
-// consume takes messages and acknowledges them in runs.
-func (r *rig) consume(queue string, count, prefetch int) {
-	ch, deliveries := r.subscribe(queue, prefetch)
+// consume takes messages from the queue "q" and acknowledges them in runs.
+func (r *rig) consume(count, prefetch int) {
+	ch, deliveries := r.subscribe(prefetch)
 	for i := 1; i <= count; i++ {
 		if d := <-deliveries; i%max(1, prefetch/4) == 0 || i == count {
 			r.must(d.Ack(true))
@@ -153,7 +153,7 @@ func (r *rig) consume(queue string, count, prefetch int) {
 
 // pass moves messages from a publisher to the consumer of the queue "q".
 func (r *rig) pass(count int, next func(i int) letter) {
-	r.measure(count, func() { r.publish(count, next) }, func() { r.consume("q", count, inFlight) })
+	r.measure(count, func() { r.publish(count, next) }, func() { r.consume(count, inFlight) })
 }
 
 // measure runs jobs side by side, which together do so many operations.

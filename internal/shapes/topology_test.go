@@ -18,7 +18,7 @@ func delayedRig(b *testing.B) *rig {
 
 // BenchmarkUsual is what the others are held against.
 func BenchmarkUsual(b *testing.B) {
-	delayedRig(b).pass(300_000, always(withHeaders("x", "", amqp.Table{"x-delay": 200})))
+	delayedRig(b).pass(300_000, always(withHeaders("x", amqp.Table{"x-delay": 200})))
 }
 
 func BenchmarkTwentyHeaders(b *testing.B) {
@@ -26,7 +26,7 @@ func BenchmarkTwentyHeaders(b *testing.B) {
 	for i := range 19 {
 		headers[fmt.Sprint("header-", i)] = "some value"
 	}
-	delayedRig(b).pass(200_000, always(withHeaders("x", "", headers)))
+	delayedRig(b).pass(200_000, always(withHeaders("x", headers)))
 }
 
 func BenchmarkKeyed(b *testing.B) {
@@ -34,7 +34,7 @@ func BenchmarkKeyed(b *testing.B) {
 		b.Run(onConflict, func(b *testing.B) {
 			delayedRig(b).pass(200_000, func(i int) letter {
 				key := fmt.Sprint("order-", uint32(i)*2654435761)
-				return withHeaders("x", "", amqp.Table{"x-delay": 200, "x-schedule-key": key, "x-schedule-on-conflict": onConflict})
+				return withHeaders("x", amqp.Table{"x-delay": 200, "x-schedule-key": key, "x-schedule-on-conflict": onConflict})
 			})
 		})
 	}
@@ -66,7 +66,7 @@ func Benchmark5000DelayedExchanges(b *testing.B) {
 		r.exchange(strconv.Itoa(i), "fanout", true)
 		r.bind("q", "", strconv.Itoa(i))
 	}
-	r.pass(300_000, func(i int) letter { return withHeaders(strconv.Itoa(i%5000), "", amqp.Table{"x-delay": 200 + i%311}) })
+	r.pass(300_000, func(i int) letter { return withHeaders(strconv.Itoa(i%5000), amqp.Table{"x-delay": 200 + i%311}) })
 }
 
 func Benchmark50000IdleQueues(b *testing.B) {
@@ -76,7 +76,7 @@ func Benchmark50000IdleQueues(b *testing.B) {
 	}
 	r.settle(r.Channel)
 	r.publish(50_000, func(i int) letter { return plain("", strconv.Itoa(i)) })
-	r.pass(300_000, always(withHeaders("x", "", amqp.Table{"x-delay": 200})))
+	r.pass(300_000, always(withHeaders("x", amqp.Table{"x-delay": 200})))
 }
 
 // BenchmarkAQueueForEachMessage delays as Symfony and Laravel do, waiting for each reply.
@@ -84,7 +84,7 @@ func BenchmarkAQueueForEachMessage(b *testing.B) {
 	const count = 10_000
 	r := newRig(b)
 	r.queue("q", nil)
-	r.measure(count, func() { r.consume("q", count, inFlight) }, func() {
+	r.measure(count, func() { r.consume(count, inFlight) }, func() {
 		for i := range count {
 			name := fmt.Sprint("delay-", i)
 			_, err := r.QueueDeclare(name, true, false, false, false, amqp.Table{
@@ -104,7 +104,7 @@ func Benchmark5000Connections(b *testing.B) {
 	r.queue("q", nil)
 	acked := make(chan struct{}, count)
 	for range 5000 {
-		_, deliveries := r.subscribe("q", 10)
+		_, deliveries := r.subscribe(10)
 		go func() {
 			for d := range deliveries {
 				r.must(d.Ack(false))
