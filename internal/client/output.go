@@ -61,18 +61,19 @@ func isTerminal(stream any) bool {
 
 // progress counts messages on a terminal, and erases itself at Finish.
 func (c *Client) progress(verb string, visible bool) *progressbar.ProgressBar {
-	if !visible || !isTerminal(c.streams.Err) {
-		return progressbar.DefaultSilent(-1)
+	screen := c.streams.Err
+	if !visible || !isTerminal(screen) {
+		screen = io.Discard
 	}
 	return progressbar.NewOptions64(-1,
-		progressbar.OptionSetWriter(c.streams.Err),
+		progressbar.OptionSetWriter(screen),
 		progressbar.OptionSetDescription(verb),
 		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionShowCount(),
 		progressbar.OptionShowTotalBytes(false),
 		progressbar.OptionShowIts(),
 		progressbar.OptionSetItsString("messages"),
-		progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionSetSpinnerChangeInterval(0), // or it starts a goroutine that races with Add
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),
 	)
