@@ -24,7 +24,7 @@ func BenchmarkAcksOutOfOrder(b *testing.B) {
 	const count, window = 500_000, 10_000
 	r := filledRig(b, count, nil)
 	r.measure(count, func() {
-		ch, deliveries := r.subscribe(2*window)
+		ch, deliveries := r.subscribe(2 * window)
 		for done := 0; done < count; done += window {
 			for range window {
 				<-deliveries
