@@ -10,7 +10,7 @@ func (w Workload) burstLead() time.Duration {
 	if w.Lead > 0 {
 		return w.Lead
 	}
-	rate := int64(15_000)
+	rate := int64(6_000)
 	if w.Rate > 0 {
 		rate = min(rate, w.Rate)
 	}

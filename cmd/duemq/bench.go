@@ -86,7 +86,7 @@ func (c *benchPunctual) Run(ctx context.Context) error {
 
 type benchBurst struct {
 	benchFlags
-	Lead time.Duration `group:"Workload" placeholder:"TIME" help:"Time from the start to the instant, in which all must be published (default: 2s, and 1s for each 15,000 messages)."`
+	Lead time.Duration `group:"Workload" placeholder:"TIME" help:"Time from the start to the instant, in which all must be published (default: 2s, and 1s for each 6,000 messages)."`
 }
 
 func (benchBurst) Help() string {
