@@ -150,9 +150,9 @@ func (s *Set) SetTime(now, stamp int64) { s.now, s.stamp = now, stamp }
 // It has an allowance of its own that grows with the messages pushed, so that it keeps up with any publisher. What it
 // spends counts against the caller's too, so that calling it again and again cannot stretch a turn.
 func (s *Set) Tend(steps int) {
-	steps += 8 * s.pushes
-	s.pushes = 0
-	s.tx.Borrow(steps, func() {
+	// Its own dead letters earn nothing, or each turn of a long expiry would be longer than the last.
+	defer func() { s.pushes = 0 }()
+	s.tx.Borrow(steps+8*s.pushes, func() {
 		for s.attention.Len() > 0 && !s.tx.Spent() {
 			q := s.attention.Pop()
 			s.tx.Spend(0)

@@ -92,3 +92,18 @@ func TestADueMessageFindsThePlaceThatAnExpiredOneHasLeft(t *testing.T) {
 		t.Errorf("%d parked and %d ready", parked, ready)
 	}
 }
+
+func TestDeadLettersDoNotBuyEverLongerTurns(t *testing.T) {
+	const count = 100_000
+	r, c := simFilled(t, simArgs("x-message-ttl", 1000, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead"), count)
+	c.declareQueue("dead", nil)
+	r.rest()
+	r.now += 1000
+	for dead := int64(0); dead < count; {
+		r.turn()
+		moved := r.queue("dead").Ready() - dead
+		if dead += moved; moved == 0 || moved > tendSteps {
+			t.Fatalf("one turn dead-lettered %d messages", moved)
+		}
+	}
+}

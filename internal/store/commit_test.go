@@ -124,3 +124,17 @@ func TestKeepPaceWaitsOnlyWhileTooMuchIsUnsynced(t *testing.T) {
 		}
 	})
 }
+
+func TestRangeDeletionsDoNotPileUpInTheMemtable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openStore(t, vfs.NewMem(), "data")
+		for i := range uint64(3 * memtableRangeDeletions) {
+			s.Tx().Check(s.Tx().Pebble().DeleteRange(Timers.Prefix(nil, 2*i), Timers.Prefix(nil, 2*i+1), nil))
+			commit(t, s)
+			synctest.Wait()
+		}
+		if flushes := s.db.Metrics().Flush.Count; flushes != 3 {
+			t.Errorf("%d flushes", flushes)
+		}
+	})
+}

@@ -9,8 +9,11 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// retainedBatchBytes is the largest batch buffer that is kept for the next turn.
-const retainedBatchBytes = 4 << 20
+const (
+	// retainedBatchBytes is the largest batch buffer that is kept for the next turn.
+	retainedBatchBytes     = 4 << 20
+	memtableRangeDeletions = 256
+)
 
 // Tx gathers the writes of one turn into one batch, and then starts on the next. Reads see the turn's own writes.
 //
@@ -28,6 +31,7 @@ type Tx struct {
 	err     error
 
 	effort, allowance int
+	rangeDeletions    int // since the last flush that they called for
 }
 
 func newTx(s *Store) *Tx {
@@ -86,11 +90,23 @@ func (t *Tx) Commit() error {
 		}
 		t.plain.Reset()
 		clear(t.written[:])
+		t.Check(t.flushRangeDeletions())
 	}
 	if t.err != nil {
 		t.store.fail(t.err)
 	}
 	return t.store.Err()
+}
+
+// flushRangeDeletions keeps few range deletions in the memtable: each new one makes the next read sort them all again.
+func (t *Tx) flushRangeDeletions() (err error) {
+	if t.rangeDeletions < memtableRangeDeletions {
+		return nil
+	}
+	defer catchFatal(&err)
+	t.rangeDeletions = 0
+	_, err = t.store.db.AsyncFlush()
+	return err
 }
 
 func (t *Tx) writer(key []byte) *pebble.Batch {
@@ -128,6 +144,7 @@ func (b Batch) Delete(key []byte, o *pebble.WriteOptions) error {
 
 // DeleteRange deletes a range of keys in one space.
 func (b Batch) DeleteRange(start, end []byte, o *pebble.WriteOptions) error {
+	b.t.rangeDeletions++
 	return b.t.writer(start).DeleteRange(start, end, o)
 }
 
