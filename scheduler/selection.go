@@ -103,7 +103,7 @@ const (
 	// victimsAtOnce is how many messages are looked at between two calls of Victims' handle.
 	victimsAtOnce = 16 << 10
 	// victimsAStep is how many go between two looks at the turn's allowance.
-	victimsAStep = 1024
+	victimsAStep = 512
 )
 
 // Victims hands all the messages that match to handle, some at a time, until it fails.

@@ -36,7 +36,8 @@ func (w *Wheel) RemoveEach(s Store, keys []Key, take func(Timer) bool) error {
 			continue
 		}
 		limit := w.keys.timerBounds(l.id, at, at.next())
-		if len(run) == 0 || at.due-run[len(run)-1].due > probeMs || !isAt(it, it.NextWithLimit(limit.UpperBound), at) {
+		// A seek visits every level of the store, so a step is tried first.
+		if !it.Valid() || at.due-lastPosition(it.Key()).due > probeMs || !isAt(it, it.NextWithLimit(limit.UpperBound), at) {
 			err, run = errors.Join(err, deleteRun()), run[:0]
 			if !isAt(it, it.SeekGEWithLimit(limit.LowerBound, limit.UpperBound), at) {
 				continue

@@ -63,7 +63,7 @@ func always(*core, *scheduler.Entry) bool { return true }
 // The search runs off the loop, which does only the removing.
 func (b *Broker) removeAll(ctx context.Context, q scheduler.Query, take func(*core, *scheduler.Entry) bool) (removed, left int64, err error) {
 	var taken, refused int64
-	step := func(c *core, victims *scheduler.Victims) error {
+	step := func(c *core, victims *scheduler.Victims) {
 		c.scheduler.RemoveVictims(victims, func(e *scheduler.Entry) bool {
 			if !take(c, e) {
 				refused++
@@ -72,17 +72,18 @@ func (b *Broker) removeAll(ctx context.Context, q scheduler.Query, take func(*co
 			taken++
 			return true
 		})
-		if victims.Done() {
-			return nil
-		}
-		return errAgain
 	}
 	err = b.viewSelection(ctx, q, func(r store.Reader, selection *scheduler.Selection) error {
 		return selection.Victims(r, func(victims *scheduler.Victims) error {
-			if err := ctx.Err(); err != nil || victims.Done() {
-				return err
+			// Each step waits for its sync, which leaves the loop to others in between.
+			err := ctx.Err()
+			for err == nil && !victims.Done() {
+				err = b.do(ctx, func(c *core) error {
+					step(c, victims)
+					return nil
+				})
 			}
-			return b.do(ctx, func(c *core) error { return step(c, victims) })
+			return err
 		})
 	})
 	if err != nil {
