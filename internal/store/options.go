@@ -33,8 +33,6 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		LBaseMaxBytes:         512 << 20,
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
 		FlushDelayDeleteRange: 10 * time.Second,
-		// Deleting many files at once holds up the syncs, on file systems that discard as they go.
-		TargetByteDeletionRate: 32 << 20,
 	}
 	opts.TargetFileSizes[0] = 8 << 20
 	opts.Levels[0].BlockSize = blockBytes

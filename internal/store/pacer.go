@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ const (
 
 	pacedBytesASecond = 24 << 20
 	paceStepBytes     = 128 << 10
+	removalPause      = 100 * time.Millisecond
 	// Compactions are not paced while the store takes this much a second, or while level 0 is this deep.
 	busyBytesASecond = 16 << 20
 	behindSublevels  = level0Sublevels * 3 / 2
@@ -49,6 +51,18 @@ func (p *pacer) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 		return f, err
 	}
 	return &pacedFile{File: f, pacer: p, stepAt: time.Now()}, nil
+}
+
+// Remove spaces out the deletion of a compaction's inputs, which holds up syncs on a file system that discards as it
+// goes. Pebble can pace that itself, but then goes on pacing while it closes.
+func (p *pacer) Remove(name string) error {
+	p.mu.Lock()
+	hurried := p.hurried
+	p.mu.Unlock()
+	if !hurried && p.db.Load() != nil && strings.HasSuffix(name, ".sst") {
+		time.Sleep(removalPause)
+	}
+	return p.FS.Remove(name)
 }
 
 func (p *pacer) inAHurry(db *pebble.DB) bool {

@@ -69,3 +69,20 @@ func (h heldCompactions) Create(name string, category vfs.DiskWriteCategory) (vf
 	}
 	return h.FS.Create(name, category)
 }
+
+func TestClosingDoesNotWaitForPacedDeletions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := Open(Options{Dir: "data", FS: vfs.NewMem()})
+		if err != nil {
+			t.Fatal(err)
+		}
+		pileUp(t, s, 12, 1<<20)
+		if err := s.db.Compact(t.Context(), []byte{0}, []byte{1}, false); err != nil {
+			t.Fatal(err)
+		}
+		began := time.Now()
+		if err := s.Close(); err != nil || time.Since(began) > removalPause {
+			t.Errorf("closing took %v by the fake clock, with error %v", time.Since(began), err)
+		}
+	})
+}
