@@ -18,6 +18,7 @@ const (
 	pacedBytesASecond = 24 << 20
 	paceStepBytes     = 128 << 10
 	removalPause      = 100 * time.Millisecond
+	readingLife       = 10 * time.Second
 	// Compactions are not paced while the store takes this much a second, or while level 0 is this deep.
 	busyBytesASecond = 16 << 20
 	behindSublevels  = level0Sublevels * 3 / 2
@@ -57,9 +58,10 @@ func (p *pacer) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 // goes. Pebble can pace that itself, but then goes on pacing while it closes.
 func (p *pacer) Remove(name string) error {
 	p.mu.Lock()
-	hurried := p.hurried
+	// A compaction that writes next to nothing never looks at the load, and its inputs may come faster than they would go.
+	calm := !p.hurried && time.Since(p.lookedAt) < readingLife
 	p.mu.Unlock()
-	if !hurried && p.db.Load() != nil && strings.HasSuffix(name, ".sst") {
+	if calm && p.db.Load() != nil && strings.HasSuffix(name, ".sst") {
 		time.Sleep(removalPause)
 	}
 	return p.FS.Remove(name)

@@ -86,3 +86,22 @@ func TestClosingDoesNotWaitForPacedDeletions(t *testing.T) {
 		}
 	})
 }
+
+func TestDeletionsAreNotPacedOnAnOldReadingOfTheLoad(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openStore(t, vfs.NewMem(), "data")
+		removal := func() time.Duration {
+			began := time.Now()
+			_ = s.pacer.Remove("absent.sst") // only the wait matters
+			return time.Since(began)
+		}
+		s.pacer.inAHurry(s.db)
+		if waited := removal(); waited != removalPause {
+			t.Errorf("just after a quiet reading, it waited %v", waited)
+		}
+		time.Sleep(time.Minute)
+		if waited := removal(); waited != 0 {
+			t.Errorf("a minute later, it waited %v", waited)
+		}
+	})
+}
