@@ -34,15 +34,19 @@ def result_of(what, task):
 
 @contextlib.contextmanager
 def worker():
-    """Runs a real worker with a prefetch of one, and enters once it takes tasks."""
-    command = [sys.executable, "-m", "celery", "--quiet", "--app=tasks", "worker", f"--hostname={PREFIX}"]
+    """Runs a real worker with a prefetch of one, and enters once it takes tasks.
+
+    It is one process, and is killed in the end: Celery's own shutdown can hang
+    on its pool's pipe when it comes just after a task.
+    """
+    command = [sys.executable, "-m", "celery", "--quiet", "--app=tasks", "worker", "--pool=solo", f"--hostname={PREFIX}"]
     with subprocess.Popen(command, cwd=pathlib.Path(__file__).parent) as process:
         try:
             result_of("the first task", report.delay())
             yield
+            expect("the worker's exit status before it is killed", process.poll(), None)
         finally:
-            process.terminate()
-    expect("the worker's exit status", process.returncode, 0)
+            process.kill()
 
 
 def delayed_exchange():
