@@ -40,6 +40,7 @@ type Options struct {
 	Now       func() time.Time
 	Queues    queue.Options
 	Scheduler scheduler.Options
+	Accounts  AccountOptions
 }
 
 // Broker is a running broker. Its methods are safe for any goroutine.

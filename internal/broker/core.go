@@ -2,7 +2,6 @@ package broker
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
 	"time"
 
@@ -31,6 +30,8 @@ type core struct {
 	scheduler *scheduler.Scheduler
 	vhosts    map[string]*vhost
 	counters  Counters
+	accounts  accounts
+	bridges   bridges
 
 	now   int64 // rounded down to the millisecond
 	stamp int64 // rounded up
@@ -55,6 +56,8 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 	}
 	c.setTime(o.Now())
 	c.loadDefinitions()
+	c.loadAccounts(o.Accounts)
+	c.loadBridges()
 	c.queues.Start()
 	return c, c.tx.Commit()
 }
@@ -120,37 +123,4 @@ func (c *core) drain() {
 			s.fail(ErrStopped, 0)
 		}
 	}
-}
-
-// Counters count events since the broker started.
-type Counters struct {
-	Published       int64 // messages that clients sent
-	Unroutable      int64 // of those, the ones with no delay that no queue took
-	MisplacedDelays int64 // of those, the ones whose x-delay reached no delayed exchange
-	Fired           int64 // delayed messages that came due
-	DeadLettered    int64
-}
-
-// Stats is a reading of the broker's kept counts.
-type Stats struct {
-	Counters
-	Lanes   []scheduler.Count
-	Parking scheduler.ParkingStatus
-}
-
-// Stats reads the counts.
-func (b *Broker) Stats(ctx context.Context) (Stats, error) {
-	return ask(ctx, b, func(c *core) (Stats, error) {
-		return Stats{c.counters, c.scheduler.Counts(), c.scheduler.Parking()}, nil
-	})
-}
-
-// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping.
-func (b *Broker) Ready(ctx context.Context) error {
-	return b.do(ctx, func(c *core) error {
-		if c.draining {
-			return ErrStopped
-		}
-		return nil
-	})
 }

@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"context"
-
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -11,15 +9,6 @@ import (
 
 // batchesInFlight is how many batches a session may have with the loop: one running while the next is read.
 const batchesInFlight = 2
-
-// Client describes who is connecting.
-type Client struct {
-	User, VHost string
-	// WantsCancels says that it understands a cancel that it did not ask for.
-	WantsCancels bool
-	// QosReachesConsumers says that it expects a per-consumer prefetch to change its running consumers too.
-	QosReachesConsumers bool
-}
 
 // Session is a connection as the broker sees it: commands in, in order, and events out, in order.
 //
@@ -42,26 +31,14 @@ type Session struct {
 	txBytes  int
 }
 
-// Connect opens a session. The caller must submit a Close in the end, and run a writer until its last event.
-func (b *Broker) Connect(client Client) (*Session, error) {
-	return ask(context.Background(), b, func(c *core) (*Session, error) { return b.connect(client) })
-}
-
-func (b *Broker) connect(client Client) (*Session, error) {
-	v, err := b.core.findVHost(client.VHost)
-	if err != nil {
-		return nil, refusal.New(refusal.NotAllowed, "%s", err)
-	}
-	if b.core.draining {
-		return nil, ErrStopped
-	}
+func (b *Broker) newSession(v *vhost, client Client) *Session {
 	s := &Session{
 		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, batchesInFlight),
 		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
 	}
 	s.init(s)
 	v.sessions[s] = struct{}{}
-	return s, nil
+	return s
 }
 
 // Submit hands a batch to the loop. It waits while the session's earlier batches have not run, which pushes back on

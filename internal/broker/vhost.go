@@ -77,5 +77,7 @@ func (v *vhost) delete() {
 	}
 	v.core.tx.Remove(v.key(vhostKind))
 	v.core.scheduler.DropVHost(v.name)
+	v.dropPermissions()
+	v.dropBridges()
 	delete(v.core.vhosts, v.name)
 }

@@ -41,6 +41,8 @@ type Store struct {
 	lock      *pebble.Lock
 	tx        *Tx
 	disk      uint64
+	files     vfs.FS
+	dir       string
 }
 
 // Open opens or creates the data folder.
@@ -66,7 +68,7 @@ func Open(o Options) (*Store, error) {
 	if o.Journal != nil {
 		journal = o.Journal(journal)
 	}
-	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced, db: db, lock: lock}
+	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced, db: db, lock: lock, files: o.FS, dir: o.Dir}
 	s.tx = newTx(s)
 	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
 		s.disk = usage.TotalBytes
