@@ -11,6 +11,10 @@ const (
 	Cycle
 	DeliveryLimit
 	BadDelay
+	RemoteReturned
+	RemoteRefused
+	BridgeLoop
+	BadProperties
 )
 
 var reasons = map[Reason]struct{ name, explanation string }{
@@ -19,7 +23,12 @@ var reasons = map[Reason]struct{ name, explanation string }{
 	QueueFull:     {"queue_full", "The queue was at its length limit, and refused it."},
 	Cycle:         {"cycle", "Dead-lettering led back to a queue in which it had already died."},
 	DeliveryLimit: {"delivery_limit", "It passed the delivery limit of a queue that has no dead-letter exchange."},
-	BadDelay:      {"bad_delay", "It was dead-lettered to a delayed exchange with an x-delay or a scheduling header that is not valid."},
+	BadDelay:      {"bad_delay", "It reached a bridge, or was dead-lettered to a delayed exchange, with an x-delay or a scheduling header that is not valid."},
+
+	RemoteReturned: {"remote_returned", "The bridge's remote broker returned it: no binding of the exchange there led to a queue."},
+	RemoteRefused:  {"remote_refused", "The bridge's remote broker would not take it. Its x-bridge-error header says why."},
+	BridgeLoop:     {"bridge_loop", "The bridge sent it and got it back: the remote exchange leads to the queue that the bridge consumes."},
+	BadProperties:  {"bad_properties", "It reached a bridge with properties that cannot be read. They are kept as bytes in its x-bridge-properties header."},
 }
 
 func (r Reason) String() string { return reasons[r].name }

@@ -1,7 +1,187 @@
 package broker
 
-type bridges struct{}
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
-func (c *core) loadBridges() {}
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
 
-func (v *vhost) dropBridges() {}
+const (
+	bridgeKind = "g"
+	// bridgePrefix starts the exchange name under which a bridge's messages are pending or parked. No client can
+	// declare such a name.
+	bridgePrefix = "amq.bridge."
+
+	maxBridges         = 1000
+	maxBridgeURIs      = 16
+	maxBridgeNameBytes = 200
+)
+
+// BridgeSpec is a bridge as it is defined.
+type BridgeSpec struct {
+	VHost, Name     string
+	URIs            []remote.Address // of one remote broker's nodes, tried in turn
+	Queue, Exchange string           // on the remote: where messages come from, and where they go when due
+}
+
+// bridge holds messages for a remote broker: in a lane of the scheduler until they are due, and then in a queue until
+// the remote has confirmed them. Its exchange and its queue are in no topology, so no client, policy or export meets
+// them.
+type bridge struct {
+	vhost    *vhost
+	entrance *entrance
+	queue    *queue.Queue
+	link     *BridgeLink // has the definition in force
+	removed  bool        // or on its way to that
+
+	ledger *queue.Ledger
+	held   int64      // by the ledger
+	taken  []Outgoing // what the ledger has delivered in the call that is running
+	due    chan struct{}
+
+	received, forwarded int64
+	health              bridgeHealth
+}
+
+type bridgeName struct{ vhost, exchange string }
+
+type bridges struct {
+	byName  map[bridgeName]*bridge
+	changed chan struct{}
+}
+
+// PutBridge makes a bridge, or gives one another definition and leaves its messages as they are. A URI that names a
+// user and no password keeps the stored one.
+func (b *Broker) PutBridge(ctx context.Context, who *auth.Identity, spec BridgeSpec) (status BridgeStatus, created bool, err error) {
+	if err := cmp.Or(who.NeedTag(auth.Administrator), spec.check()); err != nil {
+		return status, false, err
+	}
+	var isNew bool
+	status, err = ask(ctx, b, func(c *core) (BridgeStatus, error) {
+		v, err := c.findVHost(spec.VHost)
+		if err != nil {
+			return BridgeStatus{}, err
+		}
+		isNew = v.bridgeAt(bridgePrefix+spec.Name) == nil
+		return v.putBridge(spec)
+	})
+	return status, err == nil && isNew, err
+}
+
+func (s *BridgeSpec) check() error {
+	switch {
+	case s.Name == "" || len(s.Name) > maxBridgeNameBytes || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
+		return refusal.New(refusal.Invalid, "name: must be from 1 to %d bytes of text, with no control character", maxBridgeNameBytes)
+	case len(s.URIs) == 0 || len(s.URIs) > maxBridgeURIs:
+		return refusal.New(refusal.Invalid, "uri: give from 1 to %d URIs", maxBridgeURIs)
+	case s.Queue == "" || len(s.Queue) > wire.MaxShortString:
+		return refusal.New(refusal.Invalid, "queue: must name the remote queue to consume, in 1 to %d bytes", wire.MaxShortString)
+	case len(s.Exchange) > wire.MaxShortString:
+		return refusal.New(refusal.Invalid, "exchange: is longer than %d bytes", wire.MaxShortString)
+	}
+	return nil
+}
+
+func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
+	br := v.bridgeAt(bridgePrefix + spec.Name)
+	var earlier []remote.Address
+	switch {
+	case br == nil && len(v.core.bridges.byName) >= maxBridges:
+		return status, refusal.New(refusal.Conflict, "there are %d bridges, which is the limit", maxBridges)
+	case br != nil && br.removed:
+		return status, br.errRemoved()
+	case br != nil:
+		earlier = br.link.URIs
+	}
+	spec.URIs = slices.Clone(spec.URIs)
+	for i, address := range spec.URIs {
+		if spec.URIs[i], err = address.WithPassword(earlier); err != nil {
+			return status, refusal.New(refusal.Invalid, "uri: %v", err)
+		}
+	}
+	if br == nil {
+		br = v.addBridge(spec, v.core.queues.Create)
+	} else if !slices.Equal(br.record(spec), br.record(br.link.BridgeSpec)) {
+		br.define(spec)
+	}
+	v.core.tx.Put(v.key(bridgeKind, spec.Name), br.record(spec))
+	return br.status(), nil
+}
+
+func (v *vhost) addBridge(spec BridgeSpec, open func(queue.Spec, queue.Rules) *queue.Queue) *bridge {
+	name := bridgePrefix + spec.Name
+	queueSpec := queue.Spec{VHost: v.name, Name: name, Durable: true}
+	rules, _ := queue.ParseRules(queueSpec) // only arguments can be refused, and it has none
+	br := &bridge{vhost: v, entrance: exchange.Unlisted[*queue.Queue](name), queue: open(queueSpec, rules), due: make(chan struct{}, 1)}
+	br.ledger = v.core.queues.NewLedger(br)
+	v.core.bridges.byName[bridgeName{v.name, name}] = br
+	br.define(spec)
+	return br
+}
+
+func (br *bridge) define(spec BridgeSpec) {
+	br.link = &BridgeLink{BridgeSpec: spec, bridge: br}
+	br.health.reset(br.link)
+	nudge(br.due)
+	nudge(br.vhost.core.bridges.changed)
+}
+
+func (br *bridge) record(spec BridgeSpec) []byte {
+	record := store.AppendBytes(store.AppendBytes(store.AppendUints(nil, br.queue.ID(), uint64(len(spec.URIs))), spec.Queue), spec.Exchange)
+	for _, address := range spec.URIs {
+		record = store.AppendBytes(record, address.Reveal())
+	}
+	return record
+}
+
+func (c *core) loadBridges() {
+	c.bridges = bridges{byName: map[bridgeName]*bridge{}, changed: make(chan struct{}, 1)}
+	for key, value := range c.definitions(bridgeKind) {
+		queueID, uris := value.Uint(), value.Uint()
+		spec := BridgeSpec{VHost: string(key.Bytes()), Name: string(key.Bytes()), Queue: string(value.Bytes()), Exchange: string(value.Bytes())}
+		for range min(uris, maxBridgeURIs) {
+			address, err := remote.ParseAddress(string(value.Bytes()))
+			c.tx.Check(err)
+			spec.URIs = append(spec.URIs, address)
+		}
+		if v, err := c.findVHost(spec.VHost); c.tx.Check(cmp.Or(err, spec.check())) {
+			v.addBridge(spec, func(s queue.Spec, r queue.Rules) *queue.Queue { return c.queues.Restore(queueID, s, r) })
+		}
+	}
+}
+
+// bridgeAt returns the bridge whose messages wait under an exchange name, or nil.
+func (v *vhost) bridgeAt(exchangeName string) *bridge {
+	return v.core.bridges.byName[bridgeName{v.name, exchangeName}]
+}
+
+func (c *core) findBridge(vhostName, name string) (*bridge, error) {
+	if br := c.bridges.byName[bridgeName{vhostName, bridgePrefix + name}]; br != nil {
+		return br, nil
+	}
+	return nil, refusal.Missing("bridge", name, vhostName)
+}
+
+func (c *core) sortedBridges() []*bridge {
+	return slices.SortedFunc(maps.Values(c.bridges.byName), func(a, b *bridge) int {
+		return cmp.Or(cmp.Compare(a.link.VHost, b.link.VHost), cmp.Compare(a.link.Name, b.link.Name))
+	})
+}
+
+func (br *bridge) resource() string { return refusal.Resource("bridge", br.link.Name, br.vhost.name) }
+
+func (br *bridge) errRemoved() error {
+	return refusal.New(refusal.Conflict, "%s is being removed", br.resource())
+}

@@ -1,0 +1,211 @@
+package remote
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const (
+	bufferBytes = 64 << 10
+	// unreadBytes bounds the messages that amqp091-go has read and nobody has taken. Its own buffer has no bound but
+	// the prefetch, which counts messages of any size.
+	unreadBytes = 32 << 20
+	// maxHeaderBytes is far above any frame-max, which RabbitMQ does not apply to the content headers that it passes on.
+	maxHeaderBytes = 16 << 20
+)
+
+// socket lies between amqp091-go and the network, and carries properties past it: it takes them out of each content
+// header that comes in, and puts them into each that goes out. Every other frame passes untouched.
+//
+// amqp091-go turns properties into a struct and maps. That loses a priority of 0, empty strings, the cluster-id and the
+// order of fields, and it drops the connection over a table that is nested deep or has many items, so that one such
+// message would stop a queue for good. It also writes each publish by itself, which the buffer here makes up for.
+type socket struct {
+	net.Conn
+	alive context.Context
+	cut   context.CancelCauseFunc
+
+	// The reader's.
+	in         *bufio.Reader
+	bareHeader []byte // the memory of standIn
+	standIn    []byte // what is still to be read of a header without its properties
+	passingIn  int    // what is still to be read of any other frame
+
+	unread   *semaphore.Weighted
+	liftedMu sync.Mutex
+	lifted   fifo.List[lifted]
+
+	outMu      sync.Mutex
+	out        *bufio.Writer
+	corked     bool
+	next       wire.Properties // for the next content header
+	gathered   []byte          // the start of the frame that is being written
+	passingOut int             // what is still to be written of a frame that stays as it is
+}
+
+type lifted struct {
+	properties wire.Properties
+	weight     int64
+}
+
+func newSocket(ctx context.Context, link net.Conn) *socket {
+	s := &socket{
+		Conn: link, in: bufio.NewReaderSize(link, bufferBytes), out: bufio.NewWriterSize(link, bufferBytes),
+		unread: semaphore.NewWeighted(unreadBytes), passingOut: len(wire.ProtocolHeader),
+	}
+	s.alive, s.cut = context.WithCancelCause(ctx)
+	if secure, ok := link.(*tls.Conn); ok {
+		link = secure.NetConn() // TLS would wait to say goodbye
+	}
+	context.AfterFunc(s.alive, func() { _ = link.Close() })
+	return s
+}
+
+func (s *socket) Close() error {
+	s.cut(net.ErrClosed)
+	return nil
+}
+
+// check cuts the socket at its first error. amqp091-go would do so only after a blocked publish had returned.
+func (s *socket) check(err error) error {
+	if err != nil {
+		s.cut(err)
+	}
+	return err
+}
+
+func frameSize(head []byte) int { return wire.FrameOverhead + int(binary.BigEndian.Uint32(head[3:])) }
+
+func isHeader(head []byte) bool { return wire.FrameType(head[0]) == wire.FrameHeader }
+
+// appendHeader appends a content header that is like a whole frame, but has other properties. It also returns the old.
+func appendHeader(dst, frame []byte, p wire.Properties) ([]byte, wire.ContentHeader, error) {
+	var old wire.ContentHeader
+	err := old.Decode(frame[wire.FrameHeadSize : len(frame)-1])
+	return wire.AppendContentHeader(dst, binary.BigEndian.Uint16(frame[1:]), old.BodySize, p), old, err
+}
+
+func (s *socket) Read(p []byte) (n int, err error) {
+	if len(s.standIn) == 0 && s.passingIn == 0 {
+		if err := s.beginFrame(); err != nil {
+			return 0, s.check(err)
+		}
+	}
+	if len(s.standIn) > 0 {
+		n = copy(p, s.standIn)
+		s.standIn = s.standIn[n:]
+		return n, nil
+	}
+	n, err = s.in.Read(p[:min(len(p), s.passingIn)])
+	s.passingIn -= n
+	return n, s.check(err)
+}
+
+func (s *socket) beginFrame() error {
+	head, err := s.in.Peek(wire.FrameHeadSize)
+	if err != nil {
+		return err
+	}
+	size := frameSize(head)
+	if !isHeader(head) {
+		s.passingIn = size
+		return nil
+	}
+	if size > maxHeaderBytes {
+		return fmt.Errorf("the remote sent a content header of %d bytes", size)
+	}
+	frame := make([]byte, size)
+	if _, err := io.ReadFull(s.in, frame); err != nil {
+		return err
+	}
+	var header wire.ContentHeader
+	if s.bareHeader, header, err = appendHeader(s.bareHeader[:0], frame, nil); err != nil {
+		return err
+	}
+	s.standIn = s.bareHeader
+	weight := min(int64(size)+int64(min(header.BodySize, unreadBytes)), unreadBytes)
+	if err := s.unread.Acquire(s.alive, weight); err != nil {
+		return err
+	}
+	s.liftedMu.Lock()
+	defer s.liftedMu.Unlock()
+	s.lifted.Push(lifted{header.Properties, weight})
+	return nil
+}
+
+func (s *socket) takeProperties() wire.Properties {
+	s.liftedMu.Lock()
+	defer s.liftedMu.Unlock()
+	oldest := s.lifted.Pop()
+	s.unread.Release(oldest.weight)
+	return oldest.properties
+}
+
+// expect gives the properties of the next content header, and holds writes back until flush.
+func (s *socket) expect(p wire.Properties) {
+	s.outMu.Lock()
+	defer s.outMu.Unlock()
+	s.next, s.corked = p, true
+}
+
+func (s *socket) flush() error {
+	s.outMu.Lock()
+	defer s.outMu.Unlock()
+	s.next, s.corked = nil, false
+	return s.check(s.out.Flush())
+}
+
+// Write takes frames in pieces that may end anywhere.
+func (s *socket) Write(p []byte) (n int, err error) {
+	s.outMu.Lock()
+	defer s.outMu.Unlock()
+	for n < len(p) && err == nil {
+		var taken int
+		if s.passingOut > 0 {
+			taken, err = s.out.Write(p[n:min(len(p), n+s.passingOut)])
+			s.passingOut -= taken
+		} else {
+			taken, err = s.gather(p[n:])
+		}
+		n += taken
+	}
+	if err == nil && !s.corked {
+		err = s.out.Flush()
+	}
+	return n, s.check(err)
+}
+
+// gather collects the head of a frame, or the whole of a content header, and writes that once it is complete.
+func (s *socket) gather(p []byte) (taken int, err error) {
+	want := wire.FrameHeadSize
+	if len(s.gathered) >= want {
+		want = frameSize(s.gathered)
+	}
+	taken = min(len(p), want-len(s.gathered))
+	s.gathered = append(s.gathered, p[:taken]...)
+	piece := s.gathered
+	switch {
+	case len(piece) < want || isHeader(piece) && want == wire.FrameHeadSize:
+		return taken, nil
+	case isHeader(piece):
+		if piece, _, err = appendHeader(s.out.AvailableBuffer(), piece, s.next); err != nil {
+			return taken, err
+		}
+	default:
+		s.passingOut = frameSize(piece) - len(piece)
+	}
+	s.gathered = s.gathered[:0]
+	_, err = s.out.Write(piece)
+	return taken, err
+}

@@ -1,0 +1,133 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	// maxBackoff is also how long a connection must last for the next back-off to start afresh.
+	maxBackoff = 5 * time.Second
+	// logEvery spaces out the log lines about one side's failures.
+	logEvery = 30 * time.Second
+	// pauseCheck is how often a paused bridge looks whether the alarm has cleared.
+	pauseCheck = 200 * time.Millisecond
+)
+
+// errStartOver ends a connection for no fault of the remote, so the next needs no back-off.
+var errStartOver = errors.New("the connection starts over")
+
+// runner runs both sides of one definition of a bridge.
+type runner struct {
+	link *broker.BridgeLink
+	log  *slog.Logger
+
+	stopping chan struct{} // closed to ask the sides to finish what they have begun
+	cut      context.CancelFunc
+	sides    sync.WaitGroup
+}
+
+// side works on one connection until that fails, or the runner stops, for which it returns nil.
+type side func(context.Context, *remote.Conn, remote.Address) error
+
+func startRunner(link *broker.BridgeLink, log *slog.Logger, patience time.Duration) *runner {
+	ctx, cut := context.WithCancel(context.Background())
+	r := &runner{link: link, log: log.With("vhost", link.VHost, "bridge", link.Name), stopping: make(chan struct{}), cut: cut}
+	out := &sender{runner: r, patience: patience}
+	r.sides.Go(func() { r.keepConnected(ctx, broker.Consuming, r.consume) })
+	r.sides.Go(func() { r.keepConnected(ctx, broker.Publishing, out.serve) })
+	return r
+}
+
+func (r *runner) close() {
+	close(r.stopping)
+	impatience := time.AfterFunc(stopGrace, r.cut)
+	r.sides.Wait()
+	impatience.Stop()
+	r.cut()
+	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+	defer cancel()
+	_ = r.link.Release(ctx) // the broker does it even if this does not wait, and one that has ended holds nothing
+}
+
+// sleep reports false if the runner is stopping.
+func (r *runner) sleep(d time.Duration) bool {
+	select {
+	case <-r.stopping:
+	case <-time.After(d):
+	}
+	return !r.stopped()
+}
+
+func (r *runner) stopped() bool {
+	select {
+	case <-r.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// keepConnected goes round the URIs, and waits twice as long after each round that has failed.
+func (r *runner) keepConnected(ctx context.Context, which broker.BridgeSide, work side) {
+	var loggedAt time.Time
+	uris := r.link.URIs
+	for next, failures := 0, 0; which != broker.Consuming || r.outlastAlarm(); {
+		lasted, err := r.connect(ctx, which, uris[next], work)
+		if r.stopped() {
+			return
+		}
+		if lasted >= maxBackoff {
+			failures = 0
+		}
+		if errors.Is(err, errStartOver) {
+			continue
+		}
+		r.link.Report(which, broker.BridgeDown, fmt.Errorf("%s at %s: %w", which, uris[next], err))
+		if time.Since(loggedAt) >= logEvery {
+			loggedAt = time.Now()
+			r.log.Warn("a bridge is down, and keeps trying", "side", which.String(), "uri", uris[next].String(), "error", err)
+		}
+		if !r.sleep(backoff(failures / len(uris))) {
+			return
+		}
+		next, failures = (next+1)%len(uris), failures+1
+	}
+}
+
+// backoff is spread at random, so that the bridges of one remote do not all come back together.
+func backoff(rounds int) time.Duration {
+	longest := min(firstBackoff<<min(rounds, 16), maxBackoff)
+	return longest/2 + rand.N(longest/2)
+}
+
+func (r *runner) connect(ctx context.Context, which broker.BridgeSide, address remote.Address, work side) (lasted time.Duration, err error) {
+	conn, err := remote.Dial(ctx, address, fmt.Sprintf("DueMQ bridge %s (%s)", r.link.Name, which))
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+	began := time.Now()
+	err = work(ctx, conn, address)
+	return time.Since(began), err
+}
+
+// outlastAlarm waits while the broker here blocks publishers, and reports false if the runner is stopping.
+func (r *runner) outlastAlarm() bool {
+	for r.link.Paused() {
+		r.link.Report(broker.Consuming, broker.BridgePaused, nil)
+		if !r.sleep(pauseCheck) {
+			return false
+		}
+	}
+	return true
+}

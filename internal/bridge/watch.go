@@ -1,0 +1,58 @@
+package bridge
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// confirmPatience is how long, at least, the oldest message may go unconfirmed by a remote that does not say it blocks.
+const confirmPatience = 30 * time.Second
+
+var errNoConfirm = errors.New("the remote has stopped confirming messages")
+
+// watch looks after a publishing connection from outside, since its sender may be stuck in a write.
+type watch struct{ published, answered atomic.Int64 }
+
+// start reports when the remote blocks, and cuts a connection on which confirms have stopped for no such reason.
+func (w *watch) start(link *broker.BridgeLink, conn *remote.Conn, blocks <-chan amqp.Blocking, patience time.Duration) (stop func()) {
+	quit := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		checks := time.NewTicker(patience)
+		defer checks.Stop()
+		var published, answered int64 // at the last check
+		for blocked := false; ; {
+			select {
+			case <-quit:
+				return
+			case b, open := <-blocks:
+				if !open {
+					return
+				}
+				if blocked = b.Active; blocked {
+					link.Report(broker.Publishing, broker.BridgeBlocked, fmt.Errorf("the remote blocks publishers: %s", b.Reason))
+				} else {
+					link.Report(broker.Publishing, broker.BridgeRunning, nil)
+				}
+				checks.Reset(patience)
+			case <-checks.C:
+				if !blocked && answered < published && answered == w.answered.Load() {
+					conn.Cut(errNoConfirm)
+				}
+				published, answered = w.published.Load(), w.answered.Load()
+			}
+		}
+	})
+	return func() {
+		close(quit)
+		running.Wait()
+	}
+}

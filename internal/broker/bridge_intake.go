@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"context"
+	"slices"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// The headers that a bridge adds to a message.
+const (
+	HeaderBridgeID       = "x-bridge-id"       // stays the same whenever the message is sent again
+	HeaderBridgeRefusals = "x-bridge-refusals" // how often the remote has refused it so far
+	HeaderBridgeError    = "x-bridge-error"    // why it is parked
+)
+
+// BridgeLink is one definition of a bridge, for the service that talks to its remote broker. A changed definition has
+// a new link, which may be used once the old one is released.
+type BridgeLink struct {
+	BridgeSpec
+	bridge *bridge
+	broker *Broker
+}
+
+// BridgeLinks returns a link for each bridge, and a channel that signals when that set may have changed. It is for one
+// caller at a time.
+func (b *Broker) BridgeLinks(ctx context.Context) (links []*BridgeLink, changed <-chan struct{}, err error) {
+	links, err = ask(ctx, b, func(c *core) (all []*BridgeLink, _ error) {
+		for _, br := range c.sortedBridges() {
+			if br.link.broker == nil {
+				br.link.broker = b
+			}
+			all = append(all, br.link)
+		}
+		return all, nil
+	})
+	return links, b.core.bridges.changed, err
+}
+
+// Fault is why a bridged message cannot go on. The zero value is none.
+type Fault struct {
+	Reason scheduler.Reason
+	Detail string
+}
+
+// Incoming is a message from the remote queue, with well-formed properties and sorted headers.
+type Incoming struct {
+	Message message.Message
+	Fault   Fault // if it is to be parked at once
+}
+
+// Paused reports whether an alarm here blocks publishers, of which a bridge is one.
+func (l *BridgeLink) Paused() bool {
+	return slices.ContainsFunc(l.broker.Alarms(), func(a Alarm) bool { return a.Kind != "parking" })
+}
+
+// Accept takes messages over, and returns nil once all are on disk: pending, due or parked.
+func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
+	br, name := l.bridge, []byte(bridgePrefix+l.Name)
+	return l.broker.do(ctx, func(c *core) error {
+		for ; len(batch) > 0; batch = batch[1:] {
+			if br.removed {
+				return br.errRemoved()
+			}
+			if c.tx.Spent() {
+				return errAgain
+			}
+			batch[0].Message.Exchange = name
+			br.accept(&batch[0])
+		}
+		return nil
+	})
+}
+
+func (br *bridge) accept(in *Incoming) {
+	v, c, m := br.vhost, br.vhost.core, &in.Message
+	br.received++
+	c.counters.Published++
+	c.tx.Spend(0)
+	if in.Fault.Reason != 0 {
+		br.park(m, in.Fault)
+		return
+	}
+	err := v.plan(br.entrance, m, published)
+	if err == nil && c.timing.HasHeaders {
+		err = v.checkDisplaced(new(scheduler.Displaced))
+	}
+	if err != nil {
+		br.park(m, Fault{scheduler.BadDelay, err.Error()})
+		return
+	}
+	if c.timing.HasHeaders {
+		m = m.WithoutScheduling()
+	}
+	if len(c.routes.Held) > 0 {
+		v.hold(m)
+	} else {
+		br.enqueue(*m)
+	}
+}
+
+func (br *bridge) park(m *message.Message, f Fault) {
+	br.health.noteError("parked a message: "+f.Detail, timeOf(br.vhost.core.now))
+	m.SetHeader(HeaderBridgeError, wire.String(f.Detail))
+	br.vhost.park(br.entrance.Name(), f.Reason, "", m)
+}
+
+// enqueue puts a message in line for the remote. It gets its id here, in the batch that must be synced before it is
+// first sent.
+func (br *bridge) enqueue(m message.Message) {
+	if _, has := m.Properties.Headers().Get(HeaderBridgeID); !has {
+		m.SetHeader(HeaderBridgeID, wire.String(randomName("")))
+	}
+	if br.queue.Keep(&m); br.queue.Ready() == 1 {
+		nudge(br.due)
+	}
+}
+
+// toBridge hands a due message to the bridge that has the exchange name, and reports whether there is one.
+func (v *vhost) toBridge(exchangeName string, m *message.Message) bool {
+	br := v.bridgeAt(exchangeName)
+	if br == nil || br.removed {
+		return false
+	}
+	br.enqueue(*m)
+	return true
+}
+
+// replayToBridge is toBridge for a parked message, which starts afresh but keeps its id.
+func (v *vhost) replayToBridge(exchangeName string, m *message.Message) bool {
+	var fields wire.Fields
+	if v.bridgeAt(exchangeName) == nil || m.Properties.Parse(&fields) != nil {
+		return false
+	}
+	fresh := *m
+	fields.Headers = fields.Headers.Without(HeaderBridgeError, HeaderBridgeRefusals)
+	fresh.Properties = fields.Append(nil)
+	return v.toBridge(exchangeName, &fresh)
+}
+
+// findHolder is findEntrance for a message that comes with its due time, which a bridge may hold too.
+func (v *vhost) findHolder(exchangeName string) (*entrance, error) {
+	if br := v.bridgeAt(exchangeName); br != nil {
+		return br.entrance, nil
+	}
+	return v.findEntrance([]byte(exchangeName))
+}

@@ -1,0 +1,149 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// One Take gives at most so many messages, and none more once they have so many bytes.
+const (
+	takeMessages = 512
+	takeBytes    = 4 << 20
+)
+
+// A message that the remote refuses in passing waits firstRetryMs, then twice that and so on, and is parked at the
+// last refusal.
+const (
+	maxRefusals  = 5
+	firstRetryMs = 500
+)
+
+// Outgoing is a due message that has been taken to be sent. It stays in the bridge's queue until its Verdict.
+type Outgoing struct {
+	Message message.Message // with its Body; its memory must not be written to
+	tag     uint64
+}
+
+// Verdict is what the remote made of a message. Without a Fault, it has confirmed it.
+type Verdict struct {
+	Outgoing *Outgoing
+	Fault    Fault
+	Passing  bool // the fault may pass, so the message is sent a few more times before it is parked
+}
+
+// Due signals that Take may have something.
+func (l *BridgeLink) Due() <-chan struct{} { return l.bridge.due }
+
+// Take returns the next due messages, in order, once they are on disk. After an error, Release must follow.
+func (l *BridgeLink) Take(ctx context.Context) ([]Outgoing, error) {
+	return ask(ctx, l.broker, func(c *core) ([]Outgoing, error) {
+		if l.bridge.removed {
+			return nil, l.bridge.errRemoved()
+		}
+		if c.draining {
+			return nil, ErrStopped
+		}
+		return l.bridge.take(), nil
+	})
+}
+
+func (br *bridge) take() (taken []Outgoing) {
+	br.taken = make([]Outgoing, 0, min(takeMessages, br.queue.Ready()))
+	for bytes := takeBytes; len(br.taken) < takeMessages && bytes > 0 && !br.vhost.core.tx.Spent(); {
+		if found, _ := br.queue.Get(br.ledger, false); !found {
+			break
+		}
+		last := &br.taken[len(br.taken)-1].Message
+		bytes -= len(last.Properties) + last.BodySize
+	}
+	if br.queue.Ready() > 0 {
+		nudge(br.due)
+	}
+	taken, br.taken = br.taken, nil
+	return taken
+}
+
+// Settle takes verdicts over, and does not wait for them to be stored: one that a crash loses only causes a repeat.
+func (l *BridgeLink) Settle(verdicts []Verdict) {
+	br := l.bridge
+	l.broker.send(arrival{call: &call{done: make(chan struct{}), run: func(c *core) error {
+		for ; len(verdicts) > 0 && !br.removed; verdicts = verdicts[1:] {
+			if c.tx.Spent() {
+				return errAgain
+			}
+			br.settle(&verdicts[0])
+		}
+		return nil
+	}}})
+}
+
+func (br *bridge) settle(v *Verdict) {
+	if !br.forget(v.Outgoing.tag) {
+		return
+	}
+	if v.Fault.Reason == 0 {
+		br.forwarded++
+		return
+	}
+	c, m := br.vhost.core, v.Outgoing.Message
+	header, _ := m.Properties.Headers().Get(HeaderBridgeRefusals)
+	refusals, _ := header.Int()
+	switch refusals = max(refusals, 0); {
+	case !v.Passing:
+		br.park(&m, v.Fault)
+	case refusals >= maxRefusals-1:
+		br.park(&m, Fault{v.Fault.Reason, fmt.Sprintf("refused %d times: %s", maxRefusals, v.Fault.Detail)})
+	default: // it waits in the wheel, where it holds up no other
+		m.SetHeader(HeaderBridgeRefusals, wire.Int32(int32(refusals+1)))
+		c.scheduler.Schedule(c.scheduler.Lane(br.vhost.name, br.entrance.Name()), c.stamp+firstRetryMs<<refusals, &m)
+	}
+}
+
+// forget removes a taken message from the queue, and reports whether it was still taken. A large body stays for the
+// rest of the turn.
+func (br *bridge) forget(tag uint64) bool {
+	tags, err := br.ledger.Select(tag, false)
+	if err == nil {
+		br.ledger.Settle(tags, queue.Acked) // one message is always settled at once
+		br.held--
+	}
+	return err == nil
+}
+
+// Release puts the messages that were taken and have no verdict back in their places.
+func (l *BridgeLink) Release(ctx context.Context) error {
+	return l.broker.do(ctx, func(*core) error {
+		if !l.bridge.removed {
+			l.bridge.release()
+		}
+		return nil
+	})
+}
+
+// release is done within the turn, since a link holds only what a few calls of Take gave.
+func (br *bridge) release() {
+	for tags, done := br.ledger.All(), false; !done; {
+		br.vhost.core.tx.Borrow(commandSteps, func() { tags, done = br.ledger.Settle(tags, queue.Failed) })
+	}
+	br.held = 0
+	nudge(br.due)
+}
+
+// Deliver takes a message from the bridge's queue, for take.
+func (br *bridge) Deliver(d *queue.Delivery) {
+	o := Outgoing{tag: d.Tag}
+	if br.vhost.core.tx.Check(o.Message.Decode(d.Record)) && o.Message.BodyRef != 0 {
+		o.Message.Body = d.Body
+	}
+	br.held++
+	br.taken = append(br.taken, o)
+}
+
+// Ready, Cancelled and TimedOut complete a queue.Sink. They concern consumers, and a bridge's queue has none.
+func (br *bridge) Ready() bool               { return true }
+func (br *bridge) Cancelled(*queue.Consumer) {}
+func (br *bridge) TimedOut(int64)            {}
