@@ -53,17 +53,14 @@ type Count struct {
 	Pending, Parked int64
 }
 
-// Counts lists the lanes that have messages, by vhost and exchange.
-func (s *Scheduler) Counts() []Count {
-	var counts []Count
-	for _, l := range s.byName {
-		if !s.empty(l) {
-			counts = append(counts, s.count(l))
-		}
-	}
-	slices.SortFunc(counts, Count.compare)
-	return counts
-}
+// Lanes is every lane, by number, for a caller that must walk them over several turns. It must not be changed.
+func (s *Scheduler) Lanes() map[uint64]*Lane { return s.lanes }
+
+// Count counts a lane's messages, and reports whether it has any.
+func (s *Scheduler) Count(l *Lane) (Count, bool) { return s.count(l), !l.dropped && !s.empty(l) }
+
+// SortCounts puts counts in the order of their vhosts and exchanges.
+func SortCounts(counts []Count) { slices.SortFunc(counts, Count.compare) }
 
 func (s *Scheduler) count(l *Lane) Count {
 	return Count{l.vhost, l.exchange, s.pending.Len(l.id), s.parked.Len(l.id)}

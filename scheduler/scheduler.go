@@ -43,6 +43,9 @@ type Options struct {
 // A turn is Advance, then Dispatch and any operations, then Flush and the commit of the batch.
 type Scheduler struct {
 	Options
+	// HoldsRecurring puts off the runs of recurring schedules. Each makes up for its missed runs with one.
+	HoldsRecurring bool
+
 	tx     *store.Tx
 	bodies *bodies.Store
 	router Router
@@ -62,6 +65,10 @@ type Scheduler struct {
 	byName   map[laneName]*Lane
 	idle     timewheel.Levels[*Lane]
 	dropping fifo.List[*Lane]
+
+	lateness     Lateness
+	startedAt    int64
+	dispatchedAt int64 // when Dispatch last got to look for a due message
 
 	firing Entry // the message that the router has in hand, if its Lane is set
 	value  []byte
@@ -98,7 +105,7 @@ func (s *Scheduler) Schedule(l *Lane, due int64, m *message.Message) ID {
 
 // Advance begins a turn: it sets the time, reads ahead and does the housekeeping.
 func (s *Scheduler) Advance(now int64) {
-	s.now = now
+	s.now, s.startedAt = now, cmp.Or(s.startedAt, now)
 	s.tx.Aside(housekeepingSteps, func() {
 		s.clearDropped()
 		s.trimParked()
@@ -107,12 +114,15 @@ func (s *Scheduler) Advance(now int64) {
 	})
 	s.timeline.fold(now)
 	s.tx.Check(s.pending.Advance(s.tx.Pebble(), now))
-	s.tx.Aside(housekeepingSteps, s.recur)
+	if !s.HoldsRecurring {
+		s.tx.Aside(housekeepingSteps, s.recur)
+	}
 }
 
 // Dispatch hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one holds up no other.
 func (s *Scheduler) Dispatch() {
 	for !s.tx.Spent() {
+		s.dispatchedAt = s.now
 		timer, ok, err := s.pending.Next(s.tx.Pebble())
 		if !s.tx.Check(err) || !ok || !s.tx.Check(s.firing.decodePending(s.lanes[timer.Lane], timer)) {
 			break
@@ -120,6 +130,7 @@ func (s *Scheduler) Dispatch() {
 		l := s.firing.Lane
 		s.ended(&s.firing)
 		if !l.dropped {
+			s.lateness.note(s.now - timer.Due)
 			s.router.Due(l, &s.firing.Message)
 		}
 	}
@@ -143,5 +154,9 @@ func (s *Scheduler) Wake() int64 {
 	if s.dropping.Len() > 0 {
 		return s.now
 	}
-	return min(s.pending.Wake(), s.parkingWake(), s.idle.Wake(), s.receipts.Wake(), s.recurring.timers.Wake(), s.timeline.wake())
+	wake := min(s.pending.Wake(), s.parkingWake(), s.idle.Wake(), s.receipts.Wake(), s.timeline.wake())
+	if s.HoldsRecurring {
+		return wake
+	}
+	return min(wake, s.recurring.timers.Wake())
 }

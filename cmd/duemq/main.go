@@ -15,6 +15,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/config"
 	"github.com/duemq/duemq/internal/server"
 )
 
@@ -37,6 +38,8 @@ type commandLine struct {
 	Stats      statsCommand      `cmd:"" help:"Count pending, overdue and parked messages."`
 	Export     exportCommand     `cmd:"" help:"Write pending messages as JSON Lines."`
 	Import     importCommand     `cmd:"" help:"Schedule messages from JSON Lines."`
+	Backup     backupCommand     `cmd:"" help:"Copy a running broker's data into one file."`
+	Restore    restoreCommand    `cmd:"" help:"Make a new data folder from a backup."`
 	Bench      benchCommand      `cmd:"" help:"Measure a broker."`
 	Version    versionCommand    `cmd:"" help:"Print this program's version."`
 }
@@ -93,6 +96,7 @@ func run(ctx context.Context, args []string, streams client.Streams) int {
 		kong.Exit(func(int) { helped = true }),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(streams),
+		config.Describe("serve"),
 	).Parse(args)
 	if helped {
 		return succeeded

@@ -3,34 +3,85 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"io"
+	"net"
 	"os"
+	"os/signal"
+	"syscall"
 
+	"github.com/alecthomas/kong"
+
+	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/config"
 	"github.com/duemq/duemq/internal/server"
 )
 
 type serveCommand struct {
-	DataDir  string `default:"./duemq-data" env:"DUEMQ_DATA_DIR" placeholder:"FOLDER" help:"Where messages and topology are kept. The default is ${default}."`
-	AMQPAddr string `name:"amqp-addr" default:"127.0.0.1:5672" env:"DUEMQ_AMQP_ADDR" placeholder:"HOST:PORT" help:"Where to serve AMQP 0-9-1. The default is ${default}."`
-	HTTPAddr string `name:"http-addr" default:"127.0.0.1:15672" env:"DUEMQ_HTTP_ADDR" placeholder:"HOST:PORT" help:"Where to serve HTTP. The default is ${default}."`
+	settings
+	strayVariables []string
 }
 
 func (*serveCommand) Help() string {
-	return "Example:\n\n  duemq serve --data-dir /var/lib/duemq"
+	return help("Each flag is also a variable, and a key of the config file such as data_dir. A flag beats a variable, which beats the file.",
+		"serve --data-dir /var/lib/duemq", "serve --amqp-addr :5672 --http-addr :15672 --tls-cert cert.pem --tls-key key.pem")
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
-	s, err := server.Start(server.Config{
-		DataDir: c.DataDir, AMQPAddr: c.AMQPAddr, HTTPAddr: c.HTTPAddr, OwnsProcess: true,
-		Log: slog.New(slog.NewTextHandler(os.Stderr, nil)),
-	})
+// BeforeResolve is called by kong.
+func (c *serveCommand) BeforeResolve(ctx *kong.Context) (err error) {
+	c.strayVariables, err = config.Resolve(ctx)
+	return err
+}
+
+// AfterApply is called by kong.
+func (c *serveCommand) AfterApply() error { return c.check() }
+
+func (c *serveCommand) Run(ctx context.Context, streams client.Streams) error {
+	log := c.logger(streams.Err)
+	for _, name := range c.strayVariables {
+		log.Warn("ignoring a variable that is no setting", "name", name)
+	}
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	s, err := server.Start(c.server(log))
 	if err != nil {
 		return err
 	}
-	fmt.Printf("AMQP listening on amqp://%s\nHTTP listening on http://%s\n", s.AMQPAddr(), s.HTTPAddr())
-	select {
-	case <-ctx.Done():
-	case <-s.Done():
+	log.Info("started", "version", server.Version(), "data_dir", c.DataDir, "pid", os.Getpid())
+	announce(streams.Out, s)
+	for running := true; running; {
+		select {
+		case <-hangups:
+			s.Reload()
+		case <-ctx.Done():
+			running = false
+		case <-s.Done():
+			running = false
+		}
 	}
-	return s.Close()
+	log.Info("stopping")
+	if err := s.Close(); err != nil {
+		log.Error("stopped by a failure", "error", err)
+		return err
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// announce prints the addresses, which tells a script that the broker is up and which ports it got.
+func announce(w io.Writer, s *server.Server) {
+	for _, port := range []struct {
+		format  string
+		address net.Addr
+	}{
+		{"AMQP listening on amqp://%s\n", s.AMQPAddr()},
+		{"HTTP listening on http://%s\n", s.HTTPAddr()},
+		{"AMQPS listening on amqps://%s\n", s.AMQPSAddr()},
+		{"HTTPS listening on https://%s\n", s.HTTPSAddr()},
+		{"Profiles at http://%s/debug/pprof/\n", s.PprofAddr()},
+	} {
+		if port.address != nil {
+			_, _ = fmt.Fprintf(w, port.format, port.address) // a broker serves whether or not anybody reads this
+		}
+	}
 }

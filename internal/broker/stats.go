@@ -2,38 +2,105 @@ package broker
 
 import (
 	"context"
+	"reflect"
+	"time"
 
+	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/scheduler"
 )
+
+// maxStall is how long due messages may go without any of them firing before the broker is not ready.
+const maxStall = 10 * time.Second
 
 // Counters count events since the broker started.
 type Counters struct {
 	Published       int64 // messages that clients sent
+	Confirmed       int64 // of those, the ones that got a publisher confirm
 	Unroutable      int64 // of those, the ones with no delay that no queue took
 	MisplacedDelays int64 // of those, the ones whose x-delay reached no delayed exchange
 	Fired           int64 // delayed messages that came due
 	DeadLettered    int64
 }
 
-// Stats is a reading of the broker's kept counts.
-type Stats struct {
+// Activity is what the whole broker has done since it started. Rates are the differences between two readings.
+type Activity struct {
 	Counters
-	Lanes   []scheduler.Count
-	Parking scheduler.ParkingStatus
+	Lateness    scheduler.Lateness
+	Parking     scheduler.ParkingStatus
+	Started, At time.Time
 }
 
-// Stats reads the counts.
+// Activity takes a reading, at a cost that does not grow with the broker.
+func (b *Broker) Activity(ctx context.Context) (Activity, error) {
+	return ask(ctx, b, func(c *core) (Activity, error) { return c.activity(), nil })
+}
+
+func (c *core) activity() Activity {
+	return Activity{c.counters, c.scheduler.Lateness(), c.scheduler.Parking(), timeOf(c.scheduler.StartedAt()), timeOf(c.now)}
+}
+
+// Stats is Activity, and what the schedule holds.
+type Stats struct {
+	Activity
+	Pending, Parked int64
+	Lanes           []scheduler.Count // those that have messages, by vhost and exchange
+	OldestOverdue   time.Duration     // how long the earliest due message has waited to fire
+}
+
+// Stats reads the kept counts. With many lanes it takes several turns, so their sum is not that of one moment.
 func (b *Broker) Stats(ctx context.Context) (Stats, error) {
-	return ask(ctx, b, func(c *core) (Stats, error) {
-		return Stats{c.counters, c.scheduler.Counts(), c.scheduler.Parking()}, nil
+	var s Stats
+	var walk func(*core) error
+	err := b.do(ctx, func(c *core) error {
+		if walk == nil {
+			walk = inSteps(c.scheduler.Lanes(), func(l *scheduler.Lane) { s.addLane(c.scheduler, l) })
+		}
+		s.Activity = c.activity()
+		return walk(c)
 	})
+	if err != nil {
+		return Stats{}, err
+	}
+	scheduler.SortCounts(s.Lanes)
+	return s, nil
 }
 
-// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping.
+func (s *Stats) addLane(schedule *scheduler.Scheduler, l *scheduler.Lane) {
+	if count, has := schedule.Count(l); has {
+		s.Lanes = append(s.Lanes, count)
+		s.Pending += count.Pending
+		s.Parked += count.Parked
+		s.OldestOverdue = max(s.OldestOverdue, time.Duration(schedule.OverdueMs(l))*time.Millisecond)
+	}
+}
+
+// inSteps returns a call that visits a map's values, a share in each turn. Those that come or go meanwhile may be
+// missed, as in a range loop. Unlike iter.Pull's, reflect's iterator has nothing to release if the loop ends first.
+func inSteps[K comparable, V any](m map[K]V, visit func(V)) func(*core) error {
+	entries := reflect.ValueOf(m).MapRange()
+	var value V
+	into := reflect.ValueOf(&value).Elem()
+	return func(c *core) error {
+		for entries.Next() {
+			into.SetIterValue(entries)
+			visit(value)
+			if c.tx.Spend(0); c.tx.Spent() {
+				return errAgain
+			}
+		}
+		return nil
+	}
+}
+
+// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping or due
+// messages have stopped firing.
 func (b *Broker) Ready(ctx context.Context) error {
 	return b.do(ctx, func(c *core) error {
 		if c.draining {
 			return ErrStopped
+		}
+		if stalled := c.scheduler.StalledMs(); stalled > maxStall.Milliseconds() {
+			return refusal.New(refusal.Unavailable, "messages are due, but none has fired for %d s", stalled/1000)
 		}
 		return nil
 	})

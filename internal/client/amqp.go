@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,7 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 	}
 	shown := address.Scheme + "://" + address.Host
 	connection, err := amqp.DialConfig(address.String(), amqp.Config{
-		Vhost: vhost,
+		Vhost: vhost, TLSClientConfig: c.tls.Clone(),
 		Dial: func(network, host string) (net.Conn, error) {
 			socket, err := (&net.Dialer{Timeout: amqpTimeout}).DialContext(ctx, network, host)
 			if err != nil {
@@ -45,7 +46,8 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 	case errors.Is(err, amqp.ErrVhost) || (refused != nil && refused.Code == amqp.NotAllowed):
 		return nil, fmt.Errorf("%s refused the vhost (%w); check --vhost", shown, reason(err))
 	case err != nil:
-		return nil, fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port", shown, reason(err))
+		return nil, cmp.Or(tlsFailure(shown, err),
+			fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port%s", shown, reason(err), certificateHint(address)))
 	}
 	s := &session{connection: connection}
 	if s.channel, err = connection.Channel(); err != nil {

@@ -30,10 +30,7 @@ func (c *Client) Export(ctx context.Context, f Filter, path string) error {
 		return nil
 	}
 	if err := writeFile(path, write); err != nil {
-		if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			return fmt.Errorf("cannot write %s: %w", path, failure.Err)
-		}
-		return err
+		return cannotWrite(path, err)
 	}
 	return c.result(map[string]int64{"exported": n}, "Exported %s to %s.", count(n, "message"), path)
 }
@@ -71,6 +68,11 @@ func writeFile(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
+	return writeWhole(path, write, os.Rename)
+}
+
+// writeWhole writes a private file beside the path, and has place put it there once it is on disk.
+func writeWhole(path string, write func(io.Writer) error, place func(from, to string) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.partial")
 	if err != nil {
 		return err
@@ -83,7 +85,15 @@ func writeFile(path string, write func(io.Writer) error) error {
 	if err := errors.Join(file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return place(file.Name(), path)
+}
+
+// cannotWrite names the file that was asked for, and not the one beside it.
+func cannotWrite(path string, err error) error {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("cannot write %s: %w", path, failure.Err)
+	}
+	return err
 }
 
 // writeDevice is for a named pipe or a device, which must not be replaced.

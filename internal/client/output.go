@@ -62,19 +62,24 @@ func isTerminal(stream any) bool {
 // progress counts messages on a terminal, and erases itself at Finish.
 func (c *Client) progress(verb string, visible bool) *progressbar.ProgressBar {
 	screen := c.streams.Err
-	if !visible || !isTerminal(screen) {
+	if !visible {
 		screen = io.Discard
 	}
-	return progressbar.NewOptions64(-1,
+	return newBar(screen, verb, -1, progressbar.OptionShowTotalBytes(false), progressbar.OptionShowIts(), progressbar.OptionSetItsString("messages"))
+}
+
+// newBar shows only on a terminal. A total of -1 is one that is not known.
+func newBar(screen io.Writer, verb string, total int64, more ...progressbar.Option) *progressbar.ProgressBar {
+	if !isTerminal(screen) {
+		screen = io.Discard
+	}
+	return progressbar.NewOptions64(total, append(more,
 		progressbar.OptionSetWriter(screen),
 		progressbar.OptionSetDescription(verb),
 		progressbar.OptionSetRenderBlankState(true),
 		progressbar.OptionShowCount(),
-		progressbar.OptionShowTotalBytes(false),
-		progressbar.OptionShowIts(),
-		progressbar.OptionSetItsString("messages"),
 		progressbar.OptionSetSpinnerChangeInterval(0), // or it starts a goroutine that races with Add
 		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(),
-	)
+	)...)
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -99,7 +100,8 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --url or DUEMQ_URL", c.base, dial.Err)
 	}
-	return fmt.Errorf("no whole answer from %s (%w); check that the broker is running, and that --url or DUEMQ_URL has its HTTP port", c.base, err)
+	return cmp.Or(tlsFailure(c.base.String(), err),
+		fmt.Errorf("no whole answer from %s (%w); check that the broker is running, and that --url or DUEMQ_URL has its HTTP port%s", c.base, err, certificateHint(c.base)))
 }
 
 func (c *Client) refusal(response *http.Response) error {

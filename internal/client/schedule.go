@@ -135,9 +135,9 @@ func (c *Client) prepareQueue(ctx context.Context, queue string) error {
 	defer s.close()
 	made, err := s.ensureQueue(queue)
 	if made {
-		watch := "duemq tail " + shellWord(queue)
+		watch := "duemq tail " + ShellWord(queue)
 		if c.config.VHost != "" {
-			watch += " --vhost " + shellWord(c.config.VHost)
+			watch += " --vhost " + ShellWord(c.config.VHost)
 		}
 		c.remark("Declared the durable queue %q, which did not exist. Watch it with: %s", queue, watch)
 	}

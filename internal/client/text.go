@@ -126,8 +126,8 @@ func exchangeLabel(name string) string {
 	return name
 }
 
-// shellWord quotes a name for a command that the user may paste.
-func shellWord(name string) string {
+// ShellWord quotes a name for a command that the user may paste.
+func ShellWord(name string) string {
 	plain := func(r rune) bool {
 		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("._-/:", r)
 	}

@@ -1,114 +1,141 @@
 // Package server joins the store, the broker and the listeners into a running DueMQ. The command and the tests both
 // start it from here.
+//
+// It has two halves. The process holds what lasts: the data folder, the ports and the certificates. A service is the
+// broker and its APIs on an open store. A single node runs one service for life; a cluster's node, one while it leads.
 package server
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/duemq/duemq/api/amqp"
-	"github.com/duemq/duemq/api/rest"
+	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/store"
 )
 
-// stopGrace is how long clients have to finish when the server stops.
-const stopGrace = time.Second
-
 // Config says where a server keeps its data and where it listens.
 type Config struct {
-	DataDir  string
-	AMQPAddr string
-	HTTPAddr string
-	Log      *slog.Logger // nil discards
+	DataDir string
+	// Definitions names a file to import before anybody is served.
+	Definitions string
+	// An empty address is not served. AMQP and HTTP each need a plain one or one with TLS.
+	AMQPAddr, AMQPSAddr string
+	HTTPAddr, HTTPSAddr string
+	PprofAddr           string // must be on loopback
+	TLS                 TLSFiles
+	Broker              broker.Options
+	Log                 *slog.Logger // nil discards
 	// OwnsProcess lets the server tune the Go runtime and its threads for itself.
 	OwnsProcess bool
 
 	// Seams for tests. Their zero values mean the real thing.
 	FS      vfs.FS
 	Journal func(local store.Journal) store.Journal
-	Broker  broker.Options
+
+	// Start sets these for the services.
+	process   *Server
+	syncTimes *metrics.SyncTimes
+}
+
+func (c Config) storeOptions() store.Options {
+	return store.Options{
+		Dir: c.DataDir, FS: c.FS, Log: c.Log, YieldingCompactions: c.OwnsProcess,
+		Journal: func(local store.Journal) store.Journal {
+			if c.Journal != nil {
+				local = c.Journal(local)
+			}
+			return timedJournal{local, c.syncTimes}
+		},
+	}
+}
+
+type timedJournal struct {
+	store.Journal
+	times *metrics.SyncTimes
+}
+
+func (j timedJournal) Sync() error { return j.times.Measure(j.Journal.Sync) }
+
+// node is what answers on the server's ports.
+type node interface {
+	Broker() *broker.Broker
+	Done() <-chan struct{}
+	Close() error
 }
 
 // Server is a running DueMQ.
 type Server struct {
-	store        *store.Store
-	broker       *broker.Broker
-	amqpListener net.Listener
-	httpListener net.Listener
-	amqp         *amqp.Server
-	http         *http.Server
-	httpDone     chan struct{}
+	node         node
+	amqp, http   *ports
+	certificates *certificates // nil without TLS
+	profiler     *profiler     // nil unless it was asked for
+	closers      []func() error
 	close        func() error
 }
 
 // Start opens the store and begins to serve. An error says in one line what to do about it.
-func Start(c Config) (_ *Server, err error) {
+func Start(c Config) (*Server, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
-	c.Broker.Log = c.Log
-	s := &Server{httpDone: make(chan struct{})}
-	s.close = sync.OnceValue(s.stop)
-	var undo []func() error
-	defer func() {
-		for i := 0; err != nil && i < len(undo); i++ {
-			_ = undo[i]() // the first error is the one to act on
-		}
-	}()
 	if c.OwnsProcess {
 		tuneRuntime()
 	}
-	options := store.Options{Dir: c.DataDir, FS: c.FS, Log: c.Log, Journal: c.Journal, YieldingCompactions: c.OwnsProcess}
-	if s.store, err = store.Open(options); err != nil {
+	s := &Server{}
+	c.Broker.Log, c.process, c.syncTimes = c.Log, s, metrics.NewSyncTimes()
+	s.close = sync.OnceValue(s.stop)
+	if err := s.start(c); err != nil {
+		_ = s.close() // the first error is the one to act on
 		return nil, err
 	}
-	undo = append(undo, s.store.Close)
-	if s.amqpListener, err = listen("AMQP", c.AMQPAddr, "--amqp-addr"); err != nil {
-		return nil, err
-	}
-	undo = append(undo, s.amqpListener.Close)
-	if s.httpListener, err = listen("HTTP", c.HTTPAddr, "--http-addr"); err != nil {
-		return nil, err
-	}
-	undo = append(undo, s.httpListener.Close)
-	if s.broker, err = broker.Open(s.store, c.Broker); err != nil {
-		return nil, err
-	}
-	s.amqp = amqp.Serve(s.amqpListener, s.broker, Version(), c.Log)
-	s.serveHTTP(c.Log)
 	return s, nil
 }
 
-func listen(protocol, address, flag string) (net.Listener, error) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve %s: %w; stop what uses that address, or choose another HOST:PORT with %s", protocol, err, flag)
+func (s *Server) start(c Config) (err error) {
+	if err := s.listen(c); err != nil {
+		return err
 	}
-	return listener, nil
+	if c.FS == nil {
+		if err := prepareFolder(c.DataDir, c.Log); err != nil {
+			return err
+		}
+	}
+	if s.node, err = startSingle(c, s.amqp, s.http); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.node.Close)
+	return nil
 }
 
-func (s *Server) serveHTTP(log *slog.Logger) {
-	s.http = &http.Server{
-		Handler:           rest.New(s.broker, Version(), log),
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-	}
-	go func() {
-		defer close(s.httpDone)
-		if err := s.http.Serve(s.httpListener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("the HTTP listener has failed", "error", err)
+func (s *Server) listen(c Config) (err error) {
+	if c.AMQPSAddr != "" || c.HTTPSAddr != "" {
+		if s.certificates, err = watchCertificates(c.TLS, c.Log); err != nil {
+			return err
 		}
-	}()
+		s.closers = append(s.closers, s.certificates.close)
+	}
+	if s.amqp, err = openPorts("amqp", c.AMQPAddr, c.AMQPSAddr, s.certificates); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.amqp.Close)
+	if s.http, err = openPorts("http", c.HTTPAddr, c.HTTPSAddr, s.certificates); err != nil {
+		return err
+	}
+	s.closers = append(s.closers, s.http.Close)
+	if c.PprofAddr != "" {
+		if s.profiler, err = startProfiler(c); err != nil {
+			return err
+		}
+		s.closers = append(s.closers, s.profiler.close)
+	}
+	return nil
 }
 
 // Version is DueMQ's version, as the Go toolchain recorded it.
@@ -119,31 +146,53 @@ func Version() string {
 	return "(devel)"
 }
 
-// AMQPAddr is the address of the AMQP listener.
-func (s *Server) AMQPAddr() net.Addr { return s.amqpListener.Addr() }
+// AMQPAddr is the address of plain AMQP, or nil.
+func (s *Server) AMQPAddr() net.Addr { return s.amqp.plain }
 
-// HTTPAddr is the address of the HTTP listener.
-func (s *Server) HTTPAddr() net.Addr { return s.httpListener.Addr() }
+// AMQPSAddr is the address of AMQP over TLS, or nil.
+func (s *Server) AMQPSAddr() net.Addr { return s.amqp.secure }
+
+// HTTPAddr is the address of plain HTTP, or nil.
+func (s *Server) HTTPAddr() net.Addr { return s.http.plain }
+
+// HTTPSAddr is the address of HTTP over TLS, or nil.
+func (s *Server) HTTPSAddr() net.Addr { return s.http.secure }
+
+// PprofAddr is the address of the profiler, or nil.
+func (s *Server) PprofAddr() net.Addr {
+	if s.profiler == nil {
+		return nil
+	}
+	return s.profiler.address
+}
+
+// Reload reads the TLS files again, if there are any, and logs the outcome.
+func (s *Server) Reload() {
+	if s.certificates != nil {
+		s.certificates.reload(true)
+	}
+}
+
+// certificateExpiry returns a function that reads when the certificate in use expires, or nil without TLS.
+func (s *Server) certificateExpiry() func() time.Time {
+	if s.certificates == nil {
+		return nil
+	}
+	return func() time.Time { return s.certificates.leaf().NotAfter }
+}
 
 // Broker is the server's broker.
-func (s *Server) Broker() *broker.Broker { return s.broker }
+func (s *Server) Broker() *broker.Broker { return s.node.Broker() }
 
 // Done is closed if the broker stops by itself, which it does when storage fails. Close then returns the cause.
-func (s *Server) Done() <-chan struct{} { return s.broker.Done() }
+func (s *Server) Done() <-chan struct{} { return s.node.Done() }
 
 // Close stops the server cleanly. It may be called again.
 func (s *Server) Close() error { return s.close() }
 
-func (s *Server) stop() error {
-	s.broker.Drain()
-	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
-	defer cancel()
-	var httpErr error
-	if s.http.Shutdown(ctx) != nil {
-		httpErr = s.http.Close()
+func (s *Server) stop() (err error) {
+	for _, closer := range slices.Backward(s.closers) {
+		err = errors.Join(err, closer())
 	}
-	<-s.httpDone
-	amqpErr := s.amqp.Close(stopGrace)
-	s.broker.Close()
-	return errors.Join(s.store.Close(), amqpErr, httpErr)
+	return err
 }

@@ -1,0 +1,85 @@
+package metrics
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/scheduler"
+)
+
+const (
+	// mostNamed is how many queues, how many exchanges and how many bridges have series of their own.
+	mostNamed = 100
+	// brokerPatience leaves time to answer within Prometheus's usual 10 s.
+	brokerPatience = 5 * time.Second
+)
+
+type brokerCollector struct{ broker *broker.Broker }
+
+// Describe announces nothing, which the registry takes to mean that the series vary.
+func (brokerCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c brokerCollector) Collect(samples chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), brokerPatience)
+	defer cancel()
+	p := page(samples)
+	p.alarms(c.broker.Alarms())
+	p.flag("duemq_responding", "Whether the broker answered this scrape within 5 s. If not, its counts are left out.", c.ask(ctx, p) == nil)
+}
+
+// ask writes the samples that only the broker's loop knows.
+func (c brokerCollector) ask(ctx context.Context, p page) error {
+	stats, err := c.broker.Stats(ctx)
+	if err != nil {
+		return err
+	}
+	p.traffic(stats.Activity)
+	p.schedule(stats)
+	p.lateness(stats.Lateness)
+	return nil
+}
+
+func (p page) alarms(raised []broker.Alarm) {
+	for _, kind := range broker.AlarmKinds {
+		p.flag("duemq_alarm", "Whether an alarm is raised.", slices.ContainsFunc(raised, func(a broker.Alarm) bool { return a.Kind == kind }), label{"kind", kind})
+	}
+}
+
+func (p page) traffic(a broker.Activity) {
+	p.counter("duemq_messages_published_total", "Messages that clients sent.", a.Published)
+	p.counter("duemq_messages_confirmed_total", "Publisher confirms.", a.Confirmed)
+	p.counter("duemq_messages_unroutable_total", "Messages with no delay that no queue took.", a.Unroutable)
+	p.counter("duemq_messages_delay_ignored_total", "Messages whose x-delay reached no delayed exchange.", a.MisplacedDelays)
+	p.counter("duemq_messages_fired_total", "Delayed messages that came due.", a.Fired)
+	p.counter("duemq_messages_dead_lettered_total", "Messages that were sent to a dead-letter exchange.", a.DeadLettered)
+	p.counter("duemq_messages_parked_total", "Messages that had nowhere to go, and were parked.", a.Parking.Total)
+	p.counter("duemq_messages_evicted_total", "Parked messages that were dropped for being past the time or byte budget.", a.Parking.Evicted)
+}
+
+func (p page) schedule(s broker.Stats) {
+	p.gauge("duemq_pending_messages", "Delayed messages that have not fired.", s.Pending)
+	p.gauge("duemq_parked_messages", "Messages that are parked.", s.Parked)
+	p.gauge("duemq_parked_bytes", "The size of the parked messages.", s.Parking.Bytes)
+	p.sample("duemq_oldest_overdue_seconds", "How long the earliest due message has waited to fire.", prometheus.GaugeValue, s.OldestOverdue.Seconds(), nil)
+	slices.SortStableFunc(s.Lanes, func(a, b scheduler.Count) int { return cmp.Compare(b.Pending+b.Parked, a.Pending+a.Parked) })
+	for _, l := range s.Lanes[:min(len(s.Lanes), mostNamed)] {
+		labels := []label{{"vhost", l.VHost}, {"exchange", cmp.Or(l.Exchange, "amq.default")}}
+		p.gauge("duemq_exchange_pending_messages", "Pending messages of one of the fullest exchanges.", l.Pending, labels...)
+		p.gauge("duemq_exchange_parked_messages", "Parked messages of one of the fullest exchanges.", l.Parked, labels...)
+	}
+}
+
+func (p page) lateness(h scheduler.Lateness) {
+	buckets, within := map[float64]uint64{}, int64(0)
+	for i, bound := range scheduler.LatenessBounds {
+		within += h.Buckets[i]
+		buckets[bound.Seconds()] = uint64(within)
+	}
+	about := prometheus.NewDesc("duemq_lateness_seconds", "How long after their due times delayed messages fired.", nil, nil)
+	p <- prometheus.MustNewConstHistogram(about, uint64(h.Count()), h.SumMs/1000, buckets)
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/duemq/duemq/internal/backup"
+	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/server"
+)
+
+type backupCommand struct {
+	File string `arg:"" help:"The new file; - is standard output."`
+	brokerFlags
+}
+
+func (backupCommand) Help() string {
+	return help("It needs an administrator. The copy has everything that was confirmed before it began. The file appears only once it is complete and checked.",
+		"backup duemq-monday.tar")
+}
+
+func (c *backupCommand) Run(ctx context.Context, broker *client.Client) error {
+	return broker.Backup(ctx, c.File)
+}
+
+type restoreCommand struct {
+	File    string `arg:"" help:"The backup; - is standard input."`
+	DataDir string `default:"./duemq-data" env:"DUEMQ_DATA_DIR" placeholder:"FOLDER" help:"The folder to make, which must be missing or empty. The default is ${default}."`
+	Verify  bool   `help:"Only check the backup against its checksums, and write nothing."`
+}
+
+func (restoreCommand) Help() string {
+	return help("No broker is needed. Messages that have come due since the backup fire as soon as one starts on the folder.",
+		"restore duemq-monday.tar --data-dir /var/lib/duemq", "restore duemq-monday.tar --verify")
+}
+
+func (c *restoreCommand) Run(ctx context.Context, streams client.Streams) error {
+	if c.DataDir == "" {
+		return errors.New("--data-dir is empty")
+	}
+	var m backup.Manifest
+	err := client.ReadBackup(ctx, c.File, streams, func(archive io.Reader) (err error) {
+		if c.Verify {
+			m, err = backup.Verify(archive)
+		} else {
+			m, err = server.Restore(archive, c.DataDir)
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("cannot restore %s: %w", c.File, err)
+	}
+	outcome := "is whole."
+	if !c.Verify {
+		outcome = "is restored. Start a broker on it with: duemq serve --data-dir " + client.ShellWord(c.DataDir)
+	}
+	_, err = fmt.Fprintln(streams.Out, "The backup of", m.Created.Local().Format(time.RFC3339), client.Printable(outcome))
+	return err
+}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/config"
+	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/scheduler"
+)
+
+// settings is the one definition of the broker's flags, variables and keys; package config derives the last two. A
+// placeholder of FILE or FOLDER marks a path, and one that ends in "..." a list.
+type settings struct {
+	Config      string `placeholder:"FILE" help:"A TOML file with any of the other settings."`
+	DataDir     string `default:"./duemq-data" placeholder:"FOLDER" help:"Where messages and topology are kept."`
+	Definitions string `placeholder:"FILE" help:"Definitions to import at each start, as RabbitMQ or DueMQ exports them."`
+
+	AMQPAddr  config.Address `group:"Addresses" name:"amqp-addr" default:"127.0.0.1:5672" placeholder:"HOST:PORT" help:"Where to serve AMQP 0-9-1, or off."`
+	HTTPAddr  config.Address `group:"Addresses" name:"http-addr" default:"127.0.0.1:15672" placeholder:"HOST:PORT" help:"Where to serve HTTP, or off."`
+	AMQPSAddr config.Address `group:"Addresses" name:"amqps-addr" placeholder:"HOST:PORT" help:"Where to serve AMQP over TLS, or off. With a certificate, the default is port 5671 on the plain host."`
+	HTTPSAddr config.Address `group:"Addresses" name:"https-addr" placeholder:"HOST:PORT" help:"Where to serve HTTP over TLS, or off. With a certificate, the default is port 15671 on the plain host."`
+	PprofAddr config.Address `group:"Addresses" default:"off" placeholder:"HOST:PORT" help:"A loopback address on which to serve Go's profiles."`
+
+	TLSCert       string `group:"TLS" name:"tls-cert" placeholder:"FILE" help:"The certificate, followed by its chain, in PEM."`
+	TLSKey        string `group:"TLS" name:"tls-key" placeholder:"FILE" help:"The certificate's key, in PEM."`
+	TLSClientCA   string `group:"TLS" name:"tls-client-ca" placeholder:"FILE" help:"The authorities whose client certificates are accepted, in PEM."`
+	TLSClientCert string `group:"TLS" name:"tls-client-cert" enum:"required,optional" default:"required" placeholder:"RULE" help:"With those authorities, whether a client certificate is required or optional."`
+
+	DefaultUser string        `group:"First user" placeholder:"NAME" help:"The administrator of a new data folder, in place of guest."`
+	DefaultPass config.Secret `group:"First user" placeholder:"PASSWORD" help:"That user's password. Other users of the machine can read a flag, so prefer the variable or the file."`
+
+	ParkTime config.Duration `group:"Limits" default:"7d" placeholder:"DURATION" help:"How long a parked message is kept."`
+	ParkSize config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`
+
+	LogLevel  string `group:"Log" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info, warn or error."`
+	LogFormat string `group:"Log" enum:"text,json" default:"text" placeholder:"FORMAT" help:"How lines are written to standard error: text or json."`
+}
+
+// check refuses settings that make no sense together.
+func (s *settings) check() error {
+	switch hasTLSPort := s.AMQPSAddr.Listen() != "" || s.HTTPSAddr.Listen() != ""; {
+	case s.DataDir == "":
+		return errors.New("--data-dir is empty")
+	case (s.DefaultUser == "") != (s.DefaultPass == ""):
+		return errors.New("give both DUEMQ_DEFAULT_USER and DUEMQ_DEFAULT_PASS, or neither")
+	case (s.TLSCert == "") != (s.TLSKey == ""), s.TLSCert == "" && (hasTLSPort || s.TLSClientCA != ""):
+		return errors.New("TLS needs both --tls-cert and --tls-key")
+	case s.TLSClientCA == "" && s.TLSClientCert == "optional":
+		return errors.New("--tls-client-cert needs --tls-client-ca")
+	}
+	return nil
+}
+
+func (s *settings) server(log *slog.Logger) server.Config {
+	return server.Config{
+		DataDir: s.DataDir, Definitions: s.Definitions, Log: log, OwnsProcess: true,
+		AMQPAddr: s.AMQPAddr.Listen(), AMQPSAddr: s.secure(s.AMQPSAddr, s.AMQPAddr, "5671"),
+		HTTPAddr: s.HTTPAddr.Listen(), HTTPSAddr: s.secure(s.HTTPSAddr, s.HTTPAddr, "15671"),
+		PprofAddr: s.PprofAddr.Listen(),
+		TLS:       server.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, ClientCA: s.TLSClientCA, OptionalClientCert: s.TLSClientCert == "optional"},
+		Broker: broker.Options{
+			Accounts:  broker.AccountOptions{FirstUser: s.DefaultUser, FirstPassword: string(s.DefaultPass)},
+			Scheduler: scheduler.Options{ParkTime: time.Duration(s.ParkTime), ParkBytes: int64(s.ParkSize)},
+		},
+	}
+}
+
+// secure is the address of a TLS port. Unless it was given, it is open to the same clients as the plain port.
+func (s *settings) secure(given, plain config.Address, usualPort string) string {
+	if given != "" || s.TLSCert == "" {
+		return given.Listen()
+	}
+	host, port, _ := net.SplitHostPort(cmp.Or(plain.Listen(), "127.0.0.1:")) // it was checked when it was read
+	if port != "0" {
+		port = usualPort
+	}
+	return net.JoinHostPort(host, port)
+}
+
+func (s *settings) logger(w io.Writer) *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(s.LogLevel)) // it is one of the enum
+	if s.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, &slog.HandlerOptions{Level: level, ReplaceAttr: spellOut}))
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}
+
+// spellOut gives JSON the addresses and durations that text has, in place of their fields and nanoseconds.
+func spellOut(_ []string, a slog.Attr) slog.Attr {
+	switch value := a.Value.Any().(type) {
+	case net.Addr:
+		return slog.String(a.Key, value.String())
+	case time.Duration:
+		return slog.String(a.Key, value.String())
+	}
+	return a
+}

@@ -1,0 +1,130 @@
+// Package backup turns a checkpoint of a store into one stream, and such a stream back into a data folder.
+//
+// An archive is a plain tar file: a manifest, the files that it lists, and their SHA-256 sums as sha256sum writes them.
+//
+// Invariants:
+//   - An archive is accepted only if every byte of every file has been checked, and nothing is missing or added.
+//   - Reading one writes only plain files, directly in the folder that was given, and replaces none.
+//   - Memory does not grow with the size of the files.
+package backup
+
+import (
+	"archive/tar"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+const (
+	manifestName = "duemq-backup.json"
+	sumsName     = "SHA256SUMS"
+	// layout is the version of the archive's own structure.
+	layout = 1
+
+	// Reading and hashing flat out would take the disk and a core from the syncs and the loop.
+	bytesASecond = 96 << 20
+	chunkBytes   = 256 << 10
+
+	tarBlockBytes = 512
+)
+
+// Manifest is an archive's first file.
+type Manifest struct {
+	Layout  int          `json:"layout"`
+	Format  int          `json:"format"`  // the store's
+	Version string       `json:"version"` // of the DueMQ that wrote it
+	Created time.Time    `json:"created"`
+	Files   []store.File `json:"files"`
+}
+
+// Archive is a checkpoint that is ready to be sent.
+type Archive struct {
+	checkpoint *store.Checkpoint
+	created    time.Time
+	manifest   []byte
+}
+
+// New describes a checkpoint, which must stay open while the archive is streamed.
+func New(c *store.Checkpoint, version string, now time.Time) *Archive {
+	a := &Archive{checkpoint: c, created: now.UTC().Truncate(time.Second)}
+	a.manifest, _ = json.Marshal(Manifest{layout, store.Format, version, a.created, c.Files()}) // these types always encode
+	return a
+}
+
+// Size is exactly how many bytes Stream writes.
+func (a *Archive) Size() int64 {
+	entry := func(size int64) int64 { return tarBlockBytes + (size+tarBlockBytes-1)/tarBlockBytes*tarBlockBytes }
+	blank := make([]byte, sha256.Size)
+	size, sums := entry(int64(len(a.manifest))), appendSum(nil, blank, manifestName)
+	for _, f := range a.checkpoint.Files() {
+		size, sums = size+entry(f.Size), appendSum(sums, blank, f.Name)
+	}
+	return size + entry(int64(len(sums))) + 2*tarBlockBytes
+}
+
+func appendSum(sums, sum []byte, name string) []byte { return fmt.Appendf(sums, "%x  %s\n", sum, name) }
+
+// Stream writes the archive, at a pace that leaves room for a running broker.
+func (a *Archive) Stream(ctx context.Context, w io.Writer) error {
+	p := &packer{tar: tar.NewWriter(w), created: a.created, pace: rate.NewLimiter(bytesASecond, 4*chunkBytes), chunk: make([]byte, chunkBytes)}
+	if err := p.addBytes(ctx, manifestName, a.manifest); err != nil {
+		return err
+	}
+	for _, f := range a.checkpoint.Files() {
+		content, err := a.checkpoint.Open(f.Name)
+		if err != nil {
+			return err
+		}
+		err = p.add(ctx, f, content)
+		_ = content.Close() // it was only read
+		if err != nil {
+			return err
+		}
+	}
+	if err := p.addBytes(ctx, sumsName, p.sums); err != nil {
+		return err
+	}
+	return p.tar.Close()
+}
+
+type packer struct {
+	tar         *tar.Writer
+	created     time.Time
+	pace        *rate.Limiter
+	chunk, sums []byte
+}
+
+func (p *packer) addBytes(ctx context.Context, name string, content []byte) error {
+	return p.add(ctx, store.File{Name: name, Size: int64(len(content))}, bytes.NewReader(content))
+}
+
+func (p *packer) add(ctx context.Context, f store.File, content io.Reader) error {
+	// GNU's header is one block for a file of any size.
+	if err := p.tar.WriteHeader(&tar.Header{Name: f.Name, Size: f.Size, Mode: 0o600, ModTime: p.created, Format: tar.FormatGNU}); err != nil {
+		return err
+	}
+	sum := sha256.New()
+	for left := f.Size; left > 0; left -= chunkBytes {
+		chunk := p.chunk[:min(left, chunkBytes)]
+		if err := p.pace.WaitN(ctx, len(chunk)); err != nil {
+			return err
+		}
+		if _, err := io.ReadFull(content, chunk); err != nil {
+			return fmt.Errorf("cannot read %s: %w", f.Name, err)
+		}
+		sum.Write(chunk)
+		if _, err := p.tar.Write(chunk); err != nil {
+			return err
+		}
+	}
+	p.sums = appendSum(p.sums, sum.Sum(nil), f.Name)
+	return nil
+}

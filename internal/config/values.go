@@ -1,0 +1,99 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/duemq/duemq/internal/when"
+)
+
+// Size is a number of bytes, typed with RabbitMQ's units: kB, MB, GB and TB count in thousands, and K, Ki and KiB, and
+// their like, in 1024s.
+type Size int64
+
+var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b|bytes)?$`)
+
+// UnmarshalText reads a size.
+func (s *Size) UnmarshalText(text []byte) error {
+	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(string(text))))
+	if parts == nil || parts[2] == "" && strings.Contains(parts[1], ".") {
+		return fmt.Errorf("%q is not a size; write bytes, or a number and a unit with no comma, such as 512MiB or 1.5GB", text)
+	}
+	size, _ := strconv.ParseFloat(parts[1], 64) // the pattern has checked it, and one that is too large is infinite
+	if base := 1024.0; parts[2] != "" {
+		if parts[3] == "b" {
+			base = 1000
+		}
+		size *= math.Pow(base, float64(1+strings.Index("kmgt", parts[2])))
+	}
+	if size > 1<<53 {
+		return fmt.Errorf("%q is too large", text)
+	}
+	*s = Size(math.Round(size))
+	return nil
+}
+
+// Duration is a length of time above zero, typed as a delay is, but always with its unit.
+type Duration time.Duration
+
+// UnmarshalText reads a duration.
+func (d *Duration) UnmarshalText(text []byte) error {
+	ms, err := when.ParseDelay(string(text))
+	if _, notBare := strconv.ParseFloat(strings.TrimSpace(string(text)), 64); notBare == nil || err == nil && ms == 0 {
+		return fmt.Errorf("%q needs a unit, and must be above zero; write such as 90s, 12h or 7d", text)
+	}
+	*d = Duration(time.Duration(ms) * time.Millisecond)
+	return err
+}
+
+// Address is a HOST:PORT to listen on, or Off.
+type Address string
+
+// Off is the Address of what is not served.
+const Off Address = "off"
+
+// UnmarshalText reads an address. A port alone is refused, since it does not say who may connect.
+func (a *Address) UnmarshalText(text []byte) error {
+	address := strings.TrimSpace(string(text))
+	switch strings.ToLower(address) {
+	case "off", "none", "false":
+		*a = Off
+		return nil
+	}
+	_, port, err := net.SplitHostPort(address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		// What was typed may be a URL with a password, so it is not quoted.
+		return fmt.Errorf("write HOST:PORT, such as 127.0.0.1:5672 for this machine, :5672 for everybody or [::1]:5672, or %s", Off)
+	}
+	*a = Address(address)
+	return nil
+}
+
+// Listen is the address as a listener takes it, or "" for none.
+func (a Address) Listen() string {
+	if a == Off {
+		return ""
+	}
+	return string(a)
+}
+
+// Secret is a setting that no error quotes.
+type Secret string
+
+// Decode takes whatever follows the flag. Kong's own would refuse, and quote, a value that starts with a hyphen.
+func (s *Secret) Decode(ctx *kong.DecodeContext) error {
+	token := ctx.Scan.Pop()
+	if token.IsEOL() {
+		return errors.New("it needs a value")
+	}
+	*s = Secret(fmt.Sprint(token.Value))
+	return nil
+}

@@ -1,0 +1,65 @@
+// Package pemfile reads certificates and keys, for the server and the client alike.
+//
+// Invariant: a file is taken whole or not at all. The standard library skips a block that is cut short or damaged, so
+// a half-written file would pass for a shorter chain, or for fewer authorities.
+package pemfile
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// KeyPair reads a certificate with its chain, and its key.
+func KeyPair(cert, key []byte) (tls.Certificate, error) {
+	if _, err := certificates(cert); err != nil {
+		return tls.Certificate{}, err
+	}
+	if key = text(key); bytes.Contains(key, []byte("ENCRYPTED PRIVATE KEY")) || bytes.Contains(key, []byte("Proc-Type: 4,ENCRYPTED")) {
+		return tls.Certificate{}, errors.New("the key has a passphrase; remove it with `openssl pkey`")
+	}
+	return tls.X509KeyPair(text(cert), key)
+}
+
+// Authorities reads one or more certificates to trust.
+func Authorities(data []byte) (*x509.CertPool, error) {
+	all, err := certificates(data)
+	pool := x509.NewCertPool()
+	for _, c := range all {
+		pool.AddCert(c)
+	}
+	return pool, err
+}
+
+func certificates(data []byte) (all []*x509.Certificate, err error) {
+	data = text(data)
+	begun := bytes.Count(data, []byte("-----BEGIN"))
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if begun--; block.Type != "CERTIFICATE" {
+			continue
+		}
+		c, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, fmt.Errorf("certificate %d is not valid: %w", len(all)+1, err)
+		}
+		all = append(all, c)
+	}
+	switch {
+	case begun > 0:
+		return nil, errors.New("a PEM block is cut short or damaged")
+	case len(all) == 0:
+		return nil, errors.New("the file has no certificate in PEM form, which starts with -----BEGIN CERTIFICATE-----")
+	}
+	return all, nil
+}
+
+func text(data []byte) []byte {
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // what does not decode is not PEM either
+	return decoded
+}

@@ -1,0 +1,47 @@
+package server
+
+import (
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/duemq/duemq/internal/backup"
+)
+
+// prepareFolder makes a data folder that exists private to its owner. The store creates a missing one so, and says
+// what is wrong with one that cannot be used.
+func prepareFolder(dir string, log *slog.Logger) error {
+	if err := backup.CheckFinished(dir); err != nil {
+		return err
+	}
+	info, err := os.Stat(dir)
+	if err != nil || !info.IsDir() || info.Mode().Perm()&0o077 == 0 || runtime.GOOS == "windows" {
+		return nil
+	}
+	if isShared(dir, info.Mode()) {
+		return fmt.Errorf("the data folder must be private, but others seem to use %s; choose a folder of its own with --data-dir, or run chmod 700 on it", dir)
+	}
+	was := fmt.Sprintf("%04o", info.Mode().Perm())
+	if err := os.Chmod(dir, info.Mode()&^0o077); err != nil {
+		// A volume that is mounted into a container often belongs to root, and is writable through a group.
+		log.Warn("the data folder is open to other users, and cannot be made private; choose a folder inside it", "data_dir", dir, "mode", was, "error", err)
+		return nil
+	}
+	log.Info("made the data folder private", "data_dir", dir, "mode_was", was)
+	return nil
+}
+
+// isShared recognises such folders as /tmp and /var/lib, which closing would break other programs.
+func isShared(dir string, mode fs.FileMode) bool {
+	if _, err := os.Stat(filepath.Join(dir, "LOCK")); err == nil && mode&fs.ModeSticky == 0 {
+		return false
+	}
+	entries, _ := os.ReadDir(dir) // the store reports a folder that cannot be read
+	return slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return mode&fs.ModeSticky != 0 || e.IsDir() && e.Name() != "lost+found"
+	})
+}

@@ -1,0 +1,82 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+)
+
+// stopGrace is how long clients have to finish when the server stops.
+const stopGrace = time.Second
+
+// site is the HTTP APIs on one router. Each is given whole paths, so that it means the same here as by itself.
+type site struct {
+	*chi.Mux
+	parts []http.Handler
+}
+
+func newSite() *site { return &site{Mux: chi.NewRouter()} }
+
+func (s *site) add(part http.Handler, patterns ...string) {
+	s.parts = append(s.parts, part)
+	for _, pattern := range patterns {
+		s.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			chi.RouteContext(r.Context()).Reset() // or the part would see this router's wildcard among its own
+			part.ServeHTTP(w, r)
+		})
+	}
+}
+
+// Route is a method, and a path as chi writes it.
+type Route struct{ Method, Pattern string }
+
+// Routes lists every HTTP route of a single node, so that a test can try them all.
+func (s *Server) Routes() (all []Route, err error) {
+	node, ok := s.node.(*single)
+	if !ok {
+		return nil, errors.New("the routes of a cluster's node come and go")
+	}
+	for _, part := range node.site.parts {
+		routes, ok := part.(chi.Routes)
+		if !ok {
+			return nil, fmt.Errorf("the routes of %T cannot be listed", part)
+		}
+		_ = chi.Walk(routes, func(method, pattern string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+			all = append(all, Route{method, pattern})
+			return nil
+		})
+	}
+	return all, nil
+}
+
+// serveHTTP serves until stop, which gives the requests that are running a while to finish.
+func serveHTTP(c Config, listener net.Listener, handler http.Handler) (stop func() error) {
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 10 * time.Second, // also bounds a TLS handshake
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+			c.Log.Error("the HTTP listener has failed", "error", err)
+		}
+	}()
+	return func() (err error) {
+		ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+		defer cancel()
+		if server.Shutdown(ctx) != nil {
+			err = server.Close()
+		}
+		<-done
+		return err
+	}
+}

@@ -1,0 +1,104 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+)
+
+// ports is one protocol's plain port and TLS port, as one listener.
+//
+// A TLS handshake runs in the connection's first read, on its own goroutine and under the protocol's deadline for
+// getting started, so a client that stalls in one holds up nobody.
+type ports struct {
+	plain, secure net.Addr // nil if not served
+
+	listeners []net.Listener
+	arrivals  chan arrival
+	closed    chan struct{}
+	accepting sync.WaitGroup
+	close     func() error
+}
+
+type arrival struct {
+	conn net.Conn
+	err  error
+}
+
+func openPorts(scheme, plain, secure string, certs *certificates) (*ports, error) {
+	if plain == "" && secure == "" {
+		return nil, fmt.Errorf("%s has no address; give --%s-addr, or --%[2]ss-addr with --tls-cert", strings.ToUpper(scheme), scheme)
+	}
+	p := &ports{arrivals: make(chan arrival), closed: make(chan struct{})}
+	p.close = sync.OnceValue(p.stop)
+	if plain != "" {
+		listener, err := listen(scheme, plain)
+		if err != nil {
+			return nil, err
+		}
+		p.plain = p.add(listener)
+	}
+	if secure != "" {
+		listener, err := listen(scheme+"s", secure)
+		if err != nil {
+			return nil, errors.Join(err, p.Close())
+		}
+		p.secure = p.add(tls.NewListener(listener, certs.serverConfig()))
+	}
+	return p, nil
+}
+
+func listen(scheme, address string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve %s: %w; stop what uses that address, or choose another HOST:PORT with --%s-addr", strings.ToUpper(scheme), err, scheme)
+	}
+	return listener, nil
+}
+
+// add passes on failed accepts too, so that the pause which the caller makes after one also holds here.
+func (p *ports) add(listener net.Listener) net.Addr {
+	p.listeners = append(p.listeners, listener)
+	p.accepting.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			select {
+			case p.arrivals <- arrival{conn, err}:
+			case <-p.closed:
+				if err == nil {
+					_ = conn.Close() // nothing was said on it
+				}
+				return
+			}
+		}
+	})
+	return listener.Addr()
+}
+
+func (p *ports) Accept() (net.Conn, error) {
+	select {
+	case a := <-p.arrivals:
+		return a.conn, a.err
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *ports) Addr() net.Addr { return cmp.Or(p.plain, p.secure) }
+
+// Close may be called again.
+func (p *ports) Close() error { return p.close() }
+
+func (p *ports) stop() (err error) {
+	close(p.closed)
+	for _, listener := range p.listeners {
+		err = errors.Join(err, listener.Close())
+	}
+	p.accepting.Wait()
+	return err
+}

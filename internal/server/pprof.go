@@ -1,0 +1,31 @@
+package server
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+)
+
+// profiler serves Go's profiles. They need no login, so it has a port of its own, on loopback.
+type profiler struct {
+	address net.Addr
+	close   func() error
+}
+
+func startProfiler(c Config) (*profiler, error) {
+	resolved, err := net.ResolveTCPAddr("tcp", c.PprofAddr)
+	if err != nil || !resolved.IP.IsLoopback() {
+		return nil, fmt.Errorf("--pprof-addr %s is not a loopback HOST:PORT, such as 127.0.0.1:6060; profiles need no login", c.PprofAddr)
+	}
+	listener, err := listen("pprof", resolved.String())
+	if err != nil {
+		return nil, err
+	}
+	// There is no /cmdline, since a password may be among the arguments.
+	profiles := http.NewServeMux()
+	profiles.HandleFunc("/debug/pprof/", pprof.Index)
+	profiles.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	profiles.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	return &profiler{listener.Addr(), serveHTTP(c, listener, profiles)}, nil
+}

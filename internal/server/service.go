@@ -1,0 +1,65 @@
+package server
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/duemq/duemq/api/amqp"
+	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/api/metrics"
+	"github.com/duemq/duemq/api/rest"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/store"
+)
+
+// service is a broker and its APIs, on a store that outlives it. Its HTTP requests come from a server that may outlive
+// it too.
+type service struct {
+	broker *broker.Broker
+	site   *site
+	amqp   *amqp.Server
+}
+
+// startService loads a broker from the store and serves it. If it succeeds, the listener is the service's to close.
+func startService(c Config, st *store.Store, amqpListener net.Listener) (*service, error) {
+	if err := st.RemoveCheckpoint(broker.BackupCheckpoint); err != nil {
+		return nil, fmt.Errorf("cannot clear away an unfinished backup: %w", err)
+	}
+	b, err := broker.Open(st, c.Broker)
+	if err != nil {
+		return nil, err
+	}
+	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, Version(), c.Log)}, nil
+}
+
+// mount joins the HTTP APIs.
+func mount(c Config, b *broker.Broker) *site {
+	door := gate.New(b, c.Log)
+	s := newSite()
+	s.add(rest.New(b, Version(), c.Log), "/*")
+	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
+	return s
+}
+
+func (c Config) metricSources(b *broker.Broker, guard func(http.ResponseWriter, *http.Request) bool) metrics.Sources {
+	return metrics.Sources{
+		Broker: b, Guard: guard, SyncTimes: c.syncTimes, CertificateExpiry: c.process.certificateExpiry(), Version: Version(), Log: c.Log,
+	}
+}
+
+func (s *service) Broker() *broker.Broker { return s.broker }
+
+func (s *service) Handler() http.Handler { return s.site }
+
+func (s *service) Done() <-chan struct{} { return s.broker.Done() }
+
+// Drain tells the AMQP clients why they must go. HTTP requests are still answered until Close.
+func (s *service) Drain() { s.broker.Drain() }
+
+// Close follows Drain, and returns when nothing reads or writes the store any more.
+func (s *service) Close() error {
+	err := s.amqp.Close(stopGrace)
+	s.broker.Close()
+	return err
+}

@@ -1,0 +1,34 @@
+package server
+
+import (
+	"errors"
+	"net"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+// single is a node that is in no cluster: one store, and one service on it.
+type single struct {
+	*service
+	store    *store.Store
+	stopHTTP func() error
+}
+
+func startSingle(c Config, amqp, http net.Listener) (node, error) {
+	st, err := store.Open(c.storeOptions())
+	if err != nil {
+		return nil, err
+	}
+	s, err := startService(c, st, amqp)
+	if err != nil {
+		_ = st.Close() // the first error is the one to act on
+		return nil, err
+	}
+	return &single{s, st, serveHTTP(c, http, s.Handler())}, nil
+}
+
+func (s *single) Close() error {
+	s.Drain()
+	serviceErr := errors.Join(s.stopHTTP(), s.service.Close())
+	return errors.Join(s.store.Close(), serviceErr)
+}

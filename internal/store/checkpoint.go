@@ -1,0 +1,108 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// ErrCheckpointInUse says that an earlier checkpoint of the same name is still open.
+var ErrCheckpointInUse = errors.New("a checkpoint of that name is open")
+
+// File is one file of a checkpoint.
+type File struct {
+	Name string `json:"name"`
+	Size int64  `json:"size"`
+}
+
+// Checkpoint is a copy of a store that opens as a store of its own. It lies inside the data folder and shares the
+// store's tables, so it takes little room at first, and more as the store replaces them. It may outlive the store.
+type Checkpoint struct {
+	fs    vfs.FS
+	dir   string
+	lock  io.Closer
+	files []File
+}
+
+// Checkpoint copies a prefix of the batches, which includes all that were applied before the call. The writer is not
+// held up. The name says what the copy is for, and only one of a name can be open.
+func (s *Store) Checkpoint(ctx context.Context, name string) (*Checkpoint, error) {
+	c := &Checkpoint{fs: s.pacer.FS, dir: s.checkpointDir(name)}
+	var err error
+	if c.lock, err = c.fs.Lock(c.dir + ".lock"); err != nil {
+		return nil, fmt.Errorf("%w (%w)", ErrCheckpointInUse, err)
+	}
+	if err := c.fill(ctx, s); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot make a checkpoint: %w", err), c.Close())
+	}
+	return c, nil
+}
+
+// RemoveCheckpoint clears away what a crash has left of a checkpoint, which must not be open.
+func (s *Store) RemoveCheckpoint(name string) error {
+	return s.pacer.FS.RemoveAll(s.checkpointDir(name))
+}
+
+func (s *Store) checkpointDir(name string) string { return s.pacer.PathJoin(s.dir, "checkpoint-"+name) }
+
+// fill flushes the log into tables and then leaves the log out. Pebble copies the log while it is being written, over
+// the stale bytes of a recycled file; if the writer overtakes the copy, the copy has a hole that reads as corruption.
+func (c *Checkpoint) fill(ctx context.Context, s *Store) (err error) {
+	defer catchFatal(&err)
+	if err := c.fs.RemoveAll(c.dir); err != nil {
+		return err
+	}
+	flushed, err := s.db.AsyncFlush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+	case <-s.Failed():
+		return s.Err()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if err := s.db.Checkpoint(c.dir); err != nil {
+		return err
+	}
+	names, err := c.fs.List(c.dir)
+	if err != nil {
+		return err
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		if err := c.keepUnlessLog(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Checkpoint) keepUnlessLog(name string) error {
+	path := c.fs.PathJoin(c.dir, name)
+	if strings.HasSuffix(name, ".log") {
+		return c.fs.Remove(path)
+	}
+	info, err := c.fs.Stat(path)
+	if err == nil {
+		c.files = append(c.files, File{name, info.Size()})
+	}
+	return err
+}
+
+// Files lists the files, by name.
+func (c *Checkpoint) Files() []File { return c.files }
+
+// Open reads one of the files.
+func (c *Checkpoint) Open(name string) (io.ReadCloser, error) {
+	return c.fs.Open(c.fs.PathJoin(c.dir, name), vfs.SequentialReadsOption)
+}
+
+// Close removes the copy.
+func (c *Checkpoint) Close() error { return errors.Join(c.fs.RemoveAll(c.dir), c.lock.Close()) }
