@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -31,7 +32,7 @@ type connection struct {
 	socket  net.Conn
 	session *broker.Session
 
-	user       string
+	who        *auth.Identity
 	channelMax int
 	frameMax   int
 	heartbeat  time.Duration

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"time"
 
-	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -21,11 +19,10 @@ const (
 	channelMax       = 2047
 	heartbeatSeconds = 60
 	handshakeTimeout = 10 * time.Second
-	// refusalPause is how long a client that cannot be told of a failed login waits to lose its socket.
-	refusalPause = 3 * time.Second
 )
 
-func greeting(version string) []byte {
+// greeting lacks the mechanisms, which depend on the connection.
+func greeting(version string) wire.ConnectionStart {
 	var capabilities wire.Table
 	for _, name := range []string{
 		"authentication_failure_close", "basic.nack", "connection.blocked", "consumer_cancel_notify", "consumer_priorities",
@@ -34,8 +31,8 @@ func greeting(version string) []byte {
 		capabilities = capabilities.Append(name, wire.Bool(true))
 	}
 	host, _ := os.Hostname() // only a label
-	return wire.AppendMethod(nil, 0, &wire.ConnectionStart{
-		VersionMinor: 9, Mechanisms: "PLAIN AMQPLAIN ANONYMOUS", Locales: "en_US",
+	return wire.ConnectionStart{
+		VersionMinor: 9, Locales: "en_US",
 		ServerProperties: wire.Table(nil).
 			Append("capabilities", wire.Nested(capabilities)).
 			Append("cluster_name", wire.String("duemq@"+cmp.Or(host, "localhost"))).
@@ -45,7 +42,7 @@ func greeting(version string) []byte {
 			Append("platform", wire.String(runtime.Version())).
 			Append("product", wire.String("DueMQ")).
 			Append("version", wire.String(dialect)),
-	})
+	}
 }
 
 // handshake takes a new socket as far as an open session, short of the open-ok.
@@ -59,11 +56,13 @@ func (c *connection) handshake() error {
 		}
 		return err
 	}
+	secured, offer := c.tlsState(), c.server.greeting // reading the header has finished any TLS handshake
+	offer.Mechanisms = mechanisms(secured)
 	var start wire.ConnectionStartOk
-	if err := c.exchange(c.server.greeting, &start); err != nil {
+	if err := c.exchange(wire.AppendMethod(nil, 0, &offer), &start); err != nil {
 		return err
 	}
-	if err := c.login(&start); err != nil {
+	if err := c.login(&start, secured); err != nil {
 		return err
 	}
 	if err := c.tune(); err != nil {
@@ -75,10 +74,16 @@ func (c *connection) handshake() error {
 	}
 	product, _ := start.ClientProperties.Get("product")
 	session, err := c.server.broker.Connect(broker.Client{
-		User: c.user, VHost: open.VirtualHost,
+		Who: c.who, VHost: open.VirtualHost,
 		WantsCancels: capable(&start, "consumer_cancel_notify"),
+		WantsBlocked: capable(&start, "connection.blocked"),
 		// Celery's client takes any product but RabbitMQ to have the specification's qos, and stalls without it.
 		QosReachesConsumers: string(product.Data) == "py-amqp",
+		Link: broker.Link{
+			Peer: c.socket.RemoteAddr().String(), Local: c.socket.LocalAddr().String(), TLS: secured,
+			Mechanism: start.Mechanism, Properties: start.ClientProperties, Since: time.Now(),
+			ChannelMax: c.channelMax, FrameMax: c.frameMax, Heartbeat: c.heartbeat,
+		},
 	})
 	if err != nil {
 		return c.turnAway(err, wire.IDConnectionOpen)
@@ -120,32 +125,6 @@ func capable(start *wire.ConnectionStartOk, capability string) bool {
 	value, _ := table.Get(capability)
 	yes, _ := value.Bool()
 	return yes
-}
-
-func (c *connection) login(start *wire.ConnectionStartOk) error {
-	var password string
-	switch start.Mechanism {
-	case "PLAIN":
-		_, credentials, _ := strings.Cut(start.Response, "\x00")
-		c.user, password, _ = strings.Cut(credentials, "\x00")
-	case "AMQPLAIN":
-		login, _ := wire.Table(start.Response).Get("LOGIN")
-		secret, _ := wire.Table(start.Response).Get("PASSWORD")
-		c.user, password = string(login.Data), string(secret.Data)
-	case "ANONYMOUS":
-		c.user, password = auth.Guest, auth.Guest
-	}
-	err := auth.Login(c.user, password, c.socket.RemoteAddr().String())
-	if err == nil {
-		return nil
-	}
-	if capable(start, "authentication_failure_close") {
-		_ = c.turnAway(violate(wire.AccessRefused, 0,
-			"Login was refused using authentication mechanism %s. For details see the broker logfile.", start.Mechanism), 0)
-	} else {
-		c.linger(refusalPause)
-	}
-	return fmt.Errorf("login refused: %w", err)
 }
 
 func (c *connection) tune() error {

@@ -97,7 +97,7 @@ func (ch *channel) publish(body []byte) error {
 	if c.stage, c.body = awaitingMethod, nil; cap(c.head) > keptHeadBytes {
 		c.head = nil
 	}
-	switch err := m.Admit(ch.conn.user); {
+	switch err := m.AdmitFrom(ch.conn.who); {
 	case err == nil:
 		batch.Publish(ch.core, &m, c.mandatory)
 	case errors.Is(err, message.ErrMalformed):

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // acceptPause follows a failed accept, which usually means that the process has run out of descriptors.
@@ -25,7 +26,7 @@ type Server struct {
 	broker   *broker.Broker
 	log      *slog.Logger
 	listener net.Listener
-	greeting []byte // the connection.start frame
+	greeting wire.ConnectionStart
 
 	accepting sync.WaitGroup
 	serving   sync.WaitGroup

@@ -1,30 +1,96 @@
-// Package gate is the one place where an HTTP request becomes a user.
+// Package gate is the one place where an HTTP request becomes a user, and where what a browser can be tricked into is
+// kept out.
+//
+// Invariant: a client learns only that a login failed. The cause goes to the log.
 package gate
 
 import (
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 )
 
-// Gate checks logins for every HTTP API.
-type Gate struct{}
+// ErrLogin calls for a 401. Any other error of a Gate is a refusal of the kind Unavailable.
+var ErrLogin = errors.New("log in with a valid user and password; guest works only from the broker's own machine, at localhost")
+
+// Gate checks logins for every HTTP API. It keeps nothing of its own.
+type Gate struct {
+	broker *broker.Broker
+	log    *slog.Logger
+}
 
 // New returns the gate to a broker.
-func New(*broker.Broker, *slog.Logger) *Gate { return &Gate{} }
+func New(b *broker.Broker, log *slog.Logger) *Gate { return &Gate{b, log} }
 
 // Identify returns the user whom a request's Basic credentials name.
 func (g *Gate) Identify(r *http.Request) (*auth.Identity, error) {
-	user, password, _ := r.BasicAuth()
+	user, password, given := r.BasicAuth()
+	if !given {
+		return nil, ErrLogin // many clients ask first, and log in when they are told to
+	}
 	return g.Login(r, user, password)
 }
 
 // Login checks credentials that came some other way with the request.
 func (g *Gate) Login(r *http.Request, user, password string) (*auth.Identity, error) {
-	if err := auth.Login(user, password, r.RemoteAddr); err != nil {
-		return nil, err
+	who, err := g.broker.Login(r.Context(), attempt(r, user, password))
+	if failure, ok := errors.AsType[*auth.Failure](err); ok {
+		g.log.Warn("refused an HTTP login", "peer", r.RemoteAddr, "reason", failure.Reason)
+		return nil, ErrLogin
 	}
-	return auth.System, nil
+	return who, err
+}
+
+// Resume returns the user of a session, whose Name and Stamp the caller has kept since Login. It fails once the user is
+// deleted or has a new password.
+func (g *Gate) Resume(r *http.Request, user, stamp string) (*auth.Identity, error) {
+	who, err := g.broker.Resume(attempt(r, user, ""), stamp)
+	if err != nil {
+		return nil, ErrLogin
+	}
+	return who, nil
+}
+
+func attempt(r *http.Request, user, password string) auth.Attempt {
+	return auth.Attempt{User: user, Password: password, Peer: r.RemoteAddr, Relayed: relayed(r)}
+}
+
+// IsLoopback reports whether a request both comes from this machine and is meant for it.
+func IsLoopback(r *http.Request) bool { return auth.IsLoopback(r.RemoteAddr) && !relayed(r) }
+
+// relayed reports whether a proxy says that it passes the request on, or the request names another host, as it does when
+// a site has pointed its own name at this machine to reach it through a browser.
+func relayed(r *http.Request) bool {
+	if len(r.Header["Forwarded"])+len(r.Header["X-Forwarded-For"])+len(r.Header["X-Real-Ip"]) > 0 {
+		return true
+	}
+	host := (&url.URL{Host: r.Host}).Hostname()
+	if strings.EqualFold(strings.TrimSuffix(host, "."), "localhost") {
+		return false
+	}
+	// A listener on every address is often dialled as 0.0.0.0 or [::], which no name server has a say in either.
+	ip, err := netip.ParseAddr(host)
+	return err != nil || !ip.IsLoopback() && !ip.IsUnspecified()
+}
+
+const crossSiteProblem = `{"title":"Forbidden","status":403,"detail":"a page on another site may not change anything here"}` + "\n"
+
+// Protect refuses a request by which a page on another site would change something. A browser adds a remembered login
+// by itself, and a form can carry JSON.
+func Protect(next http.Handler) http.Handler {
+	protection := http.NewCrossOriginProtection()
+	protection.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/problem+json")
+		w.Header().Set("Connection", "close") // rather than wait for a body that nobody reads
+		w.WriteHeader(http.StatusForbidden)
+		_, _ = io.WriteString(w, crossSiteProblem) // it fails only if the client has gone
+	}))
+	return protection.Handler(next)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/server"
 )
 
@@ -28,7 +29,8 @@ type client struct {
 }
 
 func startServer(t testing.TB) *server.Server {
-	s, err := server.Start(server.Config{DataDir: "data", FS: vfs.NewMem(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0"})
+	s, err := server.Start(server.Config{DataDir: "data", FS: vfs.NewMem(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0",
+		Broker: broker.Options{Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}}})
 	must(t, err)
 	t.Cleanup(func() { must(t, s.Close()) })
 	return s

@@ -7,6 +7,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -26,8 +27,8 @@ type Content struct {
 
 var jsonContentType = []byte(jsonType)
 
-// admit builds the message as if user had published it over AMQP.
-func (c *Content) admit(m *message.Message, user string) (err error) {
+// admit builds the message as if who had published it over AMQP.
+func (c *Content) admit(m *message.Message, who *auth.Identity) (err error) {
 	if err = c.address(m); err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (c *Content) admit(m *message.Message, user string) (err error) {
 	if m.Properties, err = c.properties(&fields); err != nil {
 		return err
 	}
-	if err = m.Admit(user); errors.Is(err, message.ErrMalformed) {
+	if err = m.AdmitFrom(who); errors.Is(err, message.ErrMalformed) {
 		return inField("headers", invalid("%v", err))
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
 )
@@ -117,11 +118,11 @@ func (a *api) store(c *call, retry *retryable, messages []newMessage, place func
 	}
 	requests := make([]broker.Request, len(messages))
 	for i := range messages {
-		if err := messages[i].request(&requests[i], c.user); err != nil {
+		if err := messages[i].request(&requests[i], c.who); err != nil {
 			return nil, place(i, err)
 		}
 	}
-	results, err := a.broker.Schedule(c, retry.Key, requests)
+	results, err := a.broker.Schedule(c, c.who, retry.Key, requests)
 	if one, ok := errors.AsType[*broker.RequestError](err); ok {
 		return nil, place(one.Index, inField(one.Field, one.Err))
 	}
@@ -136,7 +137,7 @@ func (r *retryable) check(c *call) error {
 	return checkShort(r.Key)
 }
 
-func (m *newMessage) request(r *broker.Request, user string) (err error) {
+func (m *newMessage) request(r *broker.Request, who *auth.Identity) (err error) {
 	r.VHost, r.Exchange, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), m.Exchange, string(m.Key), m.IdempotencyKey
 	if err = cmp.Or(checkName("vhost", m.VHost), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
 		return err
@@ -148,5 +149,5 @@ func (m *newMessage) request(r *broker.Request, user string) (err error) {
 	if r.When, err = m.when(); err != nil {
 		return err
 	}
-	return m.admit(&r.Message, user)
+	return m.admit(&r.Message, who)
 }

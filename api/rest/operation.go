@@ -14,21 +14,17 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humachi"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
 )
 
 // answerPatience is how long a client that does not read can make its answer stay in memory.
 const answerPatience = 5 * time.Minute
-
-var errLogin = huma.Error401Unauthorized("log in with HTTP Basic and a valid user and password; guest works only from the broker's own machine")
 
 // call is a request that has logged in and whose query names only known parameters, each once.
 type call struct {
 	context.Context
 	w     http.ResponseWriter
 	r     *http.Request
-	user  string
-	scope broker.Scope
+	who   *auth.Identity
 	query url.Values // tells an empty parameter from an absent one, which huma does not
 }
 
@@ -107,9 +103,9 @@ func register[P, R any](a *api, op huma.Operation, handle func(*call, *P) (*R, e
 
 func (a *api) admit(ctx huma.Context, next func(huma.Context)) {
 	r, w := humachi.Unwrap(ctx)
-	user, password, _ := r.BasicAuth()
-	if auth.Login(user, password, r.RemoteAddr) != nil {
-		a.refuse(w, errLogin)
+	who, err := a.gate.Identify(r)
+	if err != nil {
+		a.refuse(w, err)
 		return
 	}
 	query, err := checkQuery(r.URL.RawQuery, ctx.Operation())
@@ -117,7 +113,7 @@ func (a *api) admit(ctx huma.Context, next func(huma.Context)) {
 		a.refuse(w, err)
 		return
 	}
-	next(huma.WithContext(ctx, &call{Context: r.Context(), w: w, r: r, user: user, scope: broker.AllVHosts, query: query}))
+	next(huma.WithContext(ctx, &call{Context: r.Context(), w: w, r: r, who: who, query: query}))
 }
 
 // mayBeEmpty has the parameters for which an empty value means something.

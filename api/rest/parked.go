@@ -74,7 +74,7 @@ func (a *api) listParked(c *call, q *parkedQuery) (*reply[parkedPage], error) {
 	if err != nil {
 		return nil, err
 	}
-	page, err := a.broker.ListParked(c, filter, paging)
+	page, err := a.broker.ListParked(c, c.who, filter, paging)
 	return &reply[parkedPage]{parkedPage{mapped(page.Messages, parkedOf), nextCursor(page.Next)}}, err
 }
 
@@ -83,7 +83,7 @@ func (a *api) replayAll(c *call, q *ParkedFilter) (*reply[replayed], error) {
 	if err != nil {
 		return nil, err
 	}
-	result, err := a.broker.ReplayAll(c, filter)
+	result, err := a.broker.ReplayAll(c, c.who, filter)
 	return &reply[replayed]{replayed(result)}, err
 }
 
@@ -98,6 +98,6 @@ func (a *api) discardAll(c *call, q *ParkedFilter) (*reply[discarded], error) {
 	if err != nil {
 		return nil, err
 	}
-	count, err := a.broker.DiscardAll(c, filter)
+	count, err := a.broker.DiscardAll(c, c.who, filter)
 	return &reply[discarded]{discarded{count}}, err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/oklog/ulid/v2"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 )
 
@@ -70,7 +71,7 @@ func (a *api) list(c *call, q *messageQuery) (*reply[messagePage], error) {
 	if err != nil {
 		return nil, err
 	}
-	page, err := a.broker.List(c, filter, paging)
+	page, err := a.broker.List(c, c.who, filter, paging)
 	return &reply[messagePage]{messagePage{mapped(page.Messages, messageOf), nextCursor(page.Next)}}, err
 }
 
@@ -82,7 +83,7 @@ func (a *api) cancelAll(c *call, q *Filter) (*reply[cancelled], error) {
 	if err != nil {
 		return nil, err
 	}
-	count, err := a.broker.CancelAll(c, filter)
+	count, err := a.broker.CancelAll(c, c.who, filter)
 	return &reply[cancelled]{cancelled{count}}, err
 }
 
@@ -91,32 +92,32 @@ func (a *api) move(c *call, p *byID, timing *Timing) (*reply[Message], error) {
 	if err != nil {
 		return nil, err
 	}
-	return onMessage(func(ctx context.Context, scope broker.Scope, id ulid.ULID) (broker.Pending, error) {
-		return a.broker.Move(ctx, scope, id, to)
+	return onMessage(func(ctx context.Context, who *auth.Identity, id ulid.ULID) (broker.Pending, error) {
+		return a.broker.Move(ctx, who, id, to)
 	}, messageOf)(c, p)
 }
 
 // onMessage makes a handler of a broker operation that takes an id and returns the message.
 func onMessage[Stored, Shown any](
-	act func(context.Context, broker.Scope, ulid.ULID) (Stored, error), show func(Stored) Shown,
+	act func(context.Context, *auth.Identity, ulid.ULID) (Stored, error), show func(Stored) Shown,
 ) func(*call, *byID) (*reply[Shown], error) {
 	return func(c *call, p *byID) (*reply[Shown], error) {
 		id, err := p.id()
 		if err != nil {
 			return nil, err
 		}
-		stored, err := act(c, c.scope, id)
+		stored, err := act(c, c.who, id)
 		return &reply[Shown]{show(stored)}, err
 	}
 }
 
 // ending makes a handler of a broker operation after which the id names nothing.
-func ending(act func(context.Context, broker.Scope, ulid.ULID) error) func(*call, *byID) (*none, error) {
+func ending(act func(context.Context, *auth.Identity, ulid.ULID) error) func(*call, *byID) (*none, error) {
 	return func(c *call, p *byID) (*none, error) {
 		id, err := p.id()
 		if err != nil {
 			return nil, err
 		}
-		return nil, act(c, c.scope, id)
+		return nil, act(c, c.who, id)
 	}
 }

@@ -36,7 +36,7 @@ type properties struct {
 	MessageID       *shortString `json:"message_id,omitzero"`
 	Timestamp       *seconds     `json:"timestamp,omitzero" doc:"Seconds since the Unix epoch."`
 	Type            *shortString `json:"type,omitzero"`
-	UserID          *shortString `json:"user_id,omitzero" doc:"Must be the user who logged in."`
+	UserID          *shortString `json:"user_id,omitzero" doc:"Must be the user who logged in, unless they have the impersonator tag."`
 	AppID           *shortString `json:"app_id,omitzero"`
 	ClusterID       *shortString `json:"cluster_id,omitzero"`
 }

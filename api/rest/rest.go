@@ -18,6 +18,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-chi/chi/v5"
 
+	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/internal/broker"
 )
 
@@ -25,17 +26,18 @@ import (
 const readyTimeout = 5 * time.Second
 
 type api struct {
-	broker  *broker.Broker
-	log     *slog.Logger
-	router  *chi.Mux
-	huma    huma.API
-	bodies  *bodyReader
-	origins *http.CrossOriginProtection
+	broker *broker.Broker
+	log    *slog.Logger
+	router *chi.Mux
+	huma   huma.API
+	bodies *bodyReader
+	gate   *gate.Gate
 }
 
-// New returns the handler of the HTTP listener.
-func New(b *broker.Broker, version string, log *slog.Logger) http.Handler {
-	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), origins: http.NewCrossOriginProtection()}
+// New returns the routes.
+func New(b *broker.Broker, version string, log *slog.Logger) *chi.Mux {
+	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), gate: gate.New(b, log)}
+	a.router.Use(a.limitBodyTime, gate.Protect)
 	a.huma = newHuma(a.router, version)
 	a.serveMessages()
 	a.servePending()
@@ -47,20 +49,16 @@ func New(b *broker.Broker, version string, log *slog.Logger) http.Handler {
 	a.router.Get("/readyz", a.ready)
 	a.router.NotFound(a.unknownRoute)
 	a.router.MethodNotAllowed(a.unknownMethod)
-	return a
+	return a.router
 }
 
-// ServeHTTP has what holds for every route.
-func (a *api) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.ContentLength != 0 {
-		a.bodies.allowTime(w) // also for a body that nobody reads, which net/http waits for
-	}
-	// A browser adds a remembered login by itself, and a form can carry JSON.
-	if a.origins.Check(r) != nil {
-		a.refuse(w, huma.Error403Forbidden("a page on another site may not change anything here"))
-		return
-	}
-	a.router.ServeHTTP(w, r)
+func (a *api) limitBodyTime(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.ContentLength != 0 {
+			a.bodies.allowTime(w) // also for a body that nobody reads, which net/http waits for
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (a *api) ready(w http.ResponseWriter, r *http.Request) {

@@ -59,7 +59,7 @@ func (a *api) serveSchedules() {
 }
 
 func (a *api) listSchedules(c *call, p *inVHost) (*reply[scheduleList], error) {
-	list, err := a.broker.ListRecurring(c, p.VHost)
+	list, err := a.broker.ListRecurring(c, c.who, p.VHost)
 	return &reply[scheduleList]{scheduleList{mapped(list, scheduleOf)}}, err
 }
 
@@ -73,10 +73,10 @@ func (a *api) putSchedule(c *call, p *byName, body *Recurrence) (*savedSchedule,
 			return nil, inField("every", invalid("must be more than 0"))
 		}
 	}
-	if err := body.admit(&r.Message, c.user); err != nil {
+	if err := body.admit(&r.Message, c.who); err != nil {
 		return nil, err
 	}
-	saved, created, err := a.broker.PutRecurring(c, r)
+	saved, created, err := a.broker.PutRecurring(c, c.who, r)
 	status := http.StatusOK
 	if created {
 		status = http.StatusCreated
@@ -85,17 +85,17 @@ func (a *api) putSchedule(c *call, p *byName, body *Recurrence) (*savedSchedule,
 }
 
 func (a *api) getSchedule(c *call, p *byName) (*reply[schedule], error) {
-	found, err := a.broker.GetRecurring(c, p.VHost, p.Name)
+	found, err := a.broker.GetRecurring(c, c.who, p.VHost, p.Name)
 	return &reply[schedule]{scheduleOf(found)}, err
 }
 
 func (a *api) deleteSchedule(c *call, p *byName) (*none, error) {
-	return nil, a.broker.DeleteRecurring(c, p.VHost, p.Name)
+	return nil, a.broker.DeleteRecurring(c, c.who, p.VHost, p.Name)
 }
 
 func (a *api) pausing(paused bool) func(*call, *byName) (*reply[schedule], error) {
 	return func(c *call, p *byName) (*reply[schedule], error) {
-		changed, err := a.broker.PauseRecurring(c, p.VHost, p.Name, paused)
+		changed, err := a.broker.PauseRecurring(c, c.who, p.VHost, p.Name, paused)
 		return &reply[schedule]{scheduleOf(changed)}, err
 	}
 }

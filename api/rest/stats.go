@@ -6,7 +6,7 @@ import (
 )
 
 type statsQuery struct {
-	VHost    string `query:"vhost" doc:"Leave it out for every vhost."`
+	VHost    string `query:"vhost" doc:"Leave it out for each of your vhosts."`
 	Exchange string `query:"exchange" doc:"Empty or amq.default is the default exchange. Leave it out for every exchange."`
 	Span     string `query:"span" default:"24h" doc:"How far the timeline looks ahead, written as a delay. 0 leaves it out."`
 }
@@ -40,7 +40,7 @@ type stats struct {
 	Tally
 	Exchanges []exchangeTally `json:"exchanges" nullable:"false"`
 	Timeline  []bar           `json:"timeline" nullable:"false"`
-	Parking   parking         `json:"parking"`
+	Parking   *parking        `json:"parking,omitzero" doc:"Of the whole broker, and so only for users with the monitoring tag."`
 }
 
 func (a *api) serveStats() {
@@ -52,13 +52,17 @@ func (a *api) stats(c *call, q *statsQuery) (*reply[stats], error) {
 	if err != nil {
 		return nil, inQuery("span", invalid("%v", err))
 	}
-	o, err := a.broker.Outlook(c, c.scope, broker.OutlookQuery{VHost: q.VHost, Exchange: c.exchange(), Span: delay(span).duration()})
+	o, err := a.broker.Outlook(c, c.who, broker.OutlookQuery{VHost: q.VHost, Exchange: c.exchange(), Span: delay(span).duration()})
+	var totals *parking
+	if o.HasParking {
+		totals = &parking{o.Parking.Bytes, o.Parking.Evicted, o.Parking.Alarm}
+	}
 	return &reply[stats]{stats{
 		Tally: Tally(o.Tally),
 		Exchanges: mapped(o.Exchanges, func(x broker.ExchangeTally) exchangeTally {
 			return exchangeTally{x.VHost, x.Exchange, Tally(x.Tally)}
 		}),
 		Timeline: mapped(o.Timeline, func(b broker.Bar) bar { return bar{instant(b.From), instant(b.To), b.Count} }),
-		Parking:  parking{o.Parking.Bytes, o.Parking.Evicted, o.Parking.Alarm},
+		Parking:  totals,
 	}}, err
 }

@@ -1,8 +1,15 @@
+// Package auth knows the users: who may log in, and what each may then do. Its rules and words are RabbitMQ's.
+//
+// Invariants:
+//   - One goroutine changes a Directory. Any may read it, or an Identity, without waiting for that one.
+//   - No error holds a password, a hash, or a name that a client gave and no user has.
+//   - One slow hash runs at a time, on its caller's goroutine.
 package auth
 
 import (
-	"regexp"
+	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/duemq/duemq/internal/refusal"
 )
@@ -11,13 +18,18 @@ import (
 type Tag string
 
 // The tags that mean something. Administrator includes the next three, and Monitoring and Policymaker each include
-// Management.
+// Management. An Impersonator may publish under another user's name; no other tag includes that.
 const (
 	Administrator Tag = "administrator"
 	Monitoring    Tag = "monitoring"
 	Policymaker   Tag = "policymaker"
 	Management    Tag = "management"
+	Impersonator  Tag = "impersonator"
 )
+
+func (t Tag) includes(other Tag) bool {
+	return t == other || t == Administrator && other != Impersonator || other == Management && (t == Monitoring || t == Policymaker)
+}
 
 // Right is something that a user may do to the exchanges and queues whose names match a pattern.
 type Right uint8
@@ -31,25 +43,48 @@ const (
 
 func (r Right) String() string { return [...]string{"configure", "write", "read"}[r] }
 
-// Identity is a user who has logged in, with the rights that they had at that moment. It never changes.
+// Identity is a user who has logged in. Its tags and rights are the user's present ones, and none once the user is
+// deleted, so whoever holds one need not fetch it again. A new password makes a new Identity, and leaves this one good.
 type Identity struct {
-	name   string
-	tags   []Tag
-	vhosts map[string][3]*regexp.Regexp // by Right; nil matches nothing
+	name     string
+	password *password
+	rights   *atomic.Pointer[rights]
 }
 
+// rights never change: an Identity gets new ones.
+type rights struct {
+	tags   []Tag
+	grants map[string]Grant // by vhost
+}
+
+const systemName = "(duemq)"
+
 // System is the broker itself, which may do everything.
-var System = &Identity{name: "duemq", tags: []Tag{Administrator}}
+var System = &Identity{name: systemName, password: &password{}, rights: holding(&rights{tags: []Tag{Administrator, Impersonator}})}
+
+func holding(r *rights) *atomic.Pointer[rights] {
+	p := new(atomic.Pointer[rights])
+	p.Store(r)
+	return p
+}
 
 // Name is the user's name.
 func (i *Identity) Name() string { return i.name }
 
+// Stamp stands for the user and the password that they had at the login, for as long as the broker runs. It reveals
+// neither.
+func (i *Identity) Stamp() string { return i.password.stamp }
+
+// Tags returns the user's tags as they were given, those that mean nothing here too.
+func (i *Identity) Tags() []Tag { return slices.Clone(i.rights.Load().tags) }
+
 // Is reports whether the user has a tag, or one that includes it.
 func (i *Identity) Is(tag Tag) bool {
-	return slices.ContainsFunc(i.tags, func(has Tag) bool {
-		return has == tag || has == Administrator || tag == Management && (has == Monitoring || has == Policymaker)
-	})
+	return slices.ContainsFunc(i.rights.Load().tags, func(has Tag) bool { return has.includes(tag) })
 }
+
+// Impersonates reports whether the user may put any name in a message's user-id.
+func (i *Identity) Impersonates() bool { return i.Is(Impersonator) }
 
 // NeedTag refuses a user who lacks a tag.
 func (i *Identity) NeedTag(tag Tag) error {
@@ -61,17 +96,23 @@ func (i *Identity) NeedTag(tag Tag) error {
 
 // Enters reports whether the user has any permissions in a vhost.
 func (i *Identity) Enters(vhost string) bool {
-	_, has := i.vhosts[vhost]
+	_, has := i.rights.Load().grants[vhost]
 	return has || i == System
+}
+
+// VHosts lists the vhosts in which the user has permissions, by name.
+func (i *Identity) VHosts() []string { return slices.Sorted(maps.Keys(i.rights.Load().grants)) }
+
+// MayAny reports whether a right is worth offering in a vhost: its pattern is neither of the usual ways to match nothing.
+func (i *Identity) MayAny(r Right, vhost string) bool {
+	text := i.rights.Load().grants[vhost].texts()[r]
+	return i == System || text != "" && text != "^$"
 }
 
 // May reports whether the user has a right to an exchange or a queue. The default exchange counts as amq.default.
 func (i *Identity) May(r Right, vhost, name string) bool {
-	if name == "" {
-		name = "amq.default"
-	}
-	pattern := i.vhosts[vhost][r]
-	return i == System || pattern != nil && pattern.MatchString(name)
+	pattern := i.rights.Load().grants[vhost].patterns[r]
+	return i == System || pattern != nil && pattern.Match(resourceName(name))
 }
 
 // Need is May with a refusal. The kind is "exchange" or "queue".
@@ -79,5 +120,12 @@ func (i *Identity) Need(r Right, kind, vhost, name string) error {
 	if i.May(r, vhost, name) {
 		return nil
 	}
-	return refusal.New(refusal.AccessRefused, "%s access to %s refused for user '%s'", r, refusal.Resource(kind, name, vhost), i.name)
+	return refusal.New(refusal.AccessRefused, "%s access to %s refused for user '%s'", r, refusal.Resource(kind, resourceName(name), vhost), i.name)
+}
+
+func resourceName(name string) string {
+	if name == "" {
+		return "amq.default"
+	}
+	return name
 }

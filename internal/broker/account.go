@@ -1,10 +1,142 @@
 package broker
 
-// AccountOptions says who the first user of a new data folder is. Without a name, it is guest.
-type AccountOptions struct{ FirstUser, FirstPassword string }
+import (
+	"context"
 
-type accounts struct{}
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/refusal"
+)
 
-func (c *core) loadAccounts(AccountOptions) {}
+// accounts are changed only by the loop, and read by any goroutine.
+type accounts = *auth.Directory
 
-func (v *vhost) dropPermissions() {}
+// Login returns the user whom an attempt proves, without the loop. See auth.Directory.Login for its errors.
+func (b *Broker) Login(ctx context.Context, a auth.Attempt) (*auth.Identity, error) {
+	return b.core.accounts.Login(ctx, a)
+}
+
+// Resume returns the user of an earlier login, unless they have since been deleted or given a new password.
+func (b *Broker) Resume(a auth.Attempt, stamp string) (*auth.Identity, error) {
+	return b.core.accounts.Resume(a, stamp)
+}
+
+// HashPassword makes the PasswordHash and Algorithm of an auth.User. It is slow, and leaves the loop alone.
+func (b *Broker) HashPassword(ctx context.Context, who *auth.Identity, plain string) (hash, algorithm string, err error) {
+	if err := who.NeedTag(auth.Administrator); err != nil {
+		return "", "", err
+	}
+	return b.core.accounts.HashPassword(ctx, plain)
+}
+
+// Users lists the users by name.
+func (b *Broker) Users(_ context.Context, who *auth.Identity) ([]auth.User, error) {
+	if err := who.NeedTag(auth.Administrator); err != nil {
+		return nil, err
+	}
+	return b.core.accounts.Users(), nil
+}
+
+// Permissions lists all permissions by user and vhost.
+func (b *Broker) Permissions(_ context.Context, who *auth.Identity) ([]auth.Permission, error) {
+	if err := who.NeedTag(auth.Administrator); err != nil {
+		return nil, err
+	}
+	return b.core.accounts.Permissions(), nil
+}
+
+// PutUser makes a user, or replaces one's tags and password. Their permissions and connections stay.
+func (b *Broker) PutUser(ctx context.Context, who *auth.Identity, u auth.User) (created bool, err error) {
+	return b.changeAccounts(ctx, who, []any{"change", "put user", "user", u.Name, "tags", u.Tags}, func(c *core) (bool, error) {
+		if err := u.Check(); err != nil {
+			return false, err
+		}
+		return c.putUser(u), nil
+	})
+}
+
+// SetTags replaces a user's tags, and keeps their password.
+func (b *Broker) SetTags(ctx context.Context, who *auth.Identity, name string, tags []auth.Tag) error {
+	_, err := b.changeAccounts(ctx, who, []any{"change", "set tags", "user", name, "tags", tags}, func(c *core) (bool, error) {
+		user, err := c.findUser(name)
+		if err != nil {
+			return false, err
+		}
+		u := user.User()
+		u.Tags = tags
+		if err := u.Check(); err != nil {
+			return false, err
+		}
+		return c.putUser(u), nil
+	})
+	return err
+}
+
+// DeleteUser removes a user with their permissions, and closes their connections.
+func (b *Broker) DeleteUser(ctx context.Context, who *auth.Identity, name string) error {
+	_, err := b.changeAccounts(ctx, who, []any{"change", "delete user", "user", name}, func(c *core) (bool, error) {
+		user, err := c.findUser(name)
+		if err == nil {
+			c.deleteUser(user)
+		}
+		return false, err
+	})
+	return err
+}
+
+// PutPermission sets a user's rights in a vhost. They hold at once, also on open connections.
+func (b *Broker) PutPermission(ctx context.Context, who *auth.Identity, p auth.Permission) (created bool, err error) {
+	if err := who.NeedTag(auth.Administrator); err != nil {
+		return false, err
+	}
+	grant, err := p.Compile()
+	if err != nil {
+		return false, err
+	}
+	what := []any{"change", "put permission", "user", p.User, "vhost", p.VHost, "configure", p.Configure, "write", p.Write, "read", p.Read}
+	return b.changeAccounts(ctx, who, what, func(c *core) (bool, error) {
+		if _, err := c.findUser(p.User); err != nil {
+			return false, err
+		}
+		if _, err := c.findVHost(p.VHost); err != nil {
+			return false, err
+		}
+		return c.putPermission(grant), nil
+	})
+}
+
+// DeletePermission takes a vhost from a user, and closes their connections to it.
+func (b *Broker) DeletePermission(ctx context.Context, who *auth.Identity, name, vhostName string) error {
+	_, err := b.changeAccounts(ctx, who, []any{"change", "delete permission", "user", name, "vhost", vhostName}, func(c *core) (bool, error) {
+		if user := c.accounts.Find(name); user == nil || !user.Enters(vhostName) {
+			return false, refusal.New(refusal.NotFound, "user '%s' has no permissions in vhost '%s'", name, vhostName)
+		}
+		v := c.vhosts[vhostName]
+		v.revoke(name)
+		v.expel(name, refusal.New(refusal.Unavailable, "user '%s' has lost access to vhost '%s'", name, vhostName))
+		return false, nil
+	})
+	return err
+}
+
+// changeAccounts runs an administrator's change on the loop, and logs what it was.
+func (b *Broker) changeAccounts(ctx context.Context, who *auth.Identity, what []any, change func(*core) (bool, error)) (created bool, err error) {
+	return ask(ctx, b, func(c *core) (bool, error) {
+		if err := who.NeedTag(auth.Administrator); err != nil {
+			return false, err
+		}
+		created, err := change(c)
+		if err == nil {
+			c.log.Info("changed an account", append(what, "by", who.Name())...)
+		}
+		return created, err
+	})
+}
+
+func (c *core) hasUser(name string) bool { return c.accounts.Find(name) != nil }
+
+func (c *core) findUser(name string) (*auth.Identity, error) {
+	if user := c.accounts.Find(name); user != nil {
+		return user, nil
+	}
+	return nil, refusal.New(refusal.NotFound, "no user '%s'", name)
+}

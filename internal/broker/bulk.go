@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
@@ -10,14 +11,14 @@ import (
 
 // CancelAll cancels the messages that match, a share in each turn, and returns how many those were. It refuses a
 // filter that names only a vhost. If ctx ends first, some are cancelled and the rest stay.
-func (b *Broker) CancelAll(ctx context.Context, f Filter) (int64, error) {
+func (b *Broker) CancelAll(ctx context.Context, who *auth.Identity, f Filter) (int64, error) {
 	onlyKey := f.RoutingKey == nil && f.From.IsZero() && f.To.IsZero()
 	if onlyKey && f.Key == "" && f.Exchange == nil {
 		return 0, refusal.New(refusal.Invalid, "cancelling needs a filter: exchange, routing_key, key, from or to")
 	}
 	var first keyCancel
 	if onlyKey && f.Key != "" {
-		err := b.do(ctx, func(c *core) error { return first.step(c, f.query()) })
+		err := b.do(ctx, func(c *core) error { return first.step(c, who, f.query()) })
 		if err != nil {
 			return 0, err
 		}
@@ -25,7 +26,7 @@ func (b *Broker) CancelAll(ctx context.Context, f Filter) (int64, error) {
 			return first.cancelled, nil
 		}
 	}
-	cancelled, _, err := b.removeAll(ctx, f.query(), always)
+	cancelled, _, err := b.removeAll(ctx, who, f.query(), always)
 	return first.cancelled + cancelled, err
 }
 
@@ -36,9 +37,9 @@ type keyCancel struct {
 	crowded   bool // some lane had too many messages with the key, and still has them
 }
 
-func (k *keyCancel) step(c *core, q scheduler.Query) error {
+func (k *keyCancel) step(c *core, who *auth.Identity, q scheduler.Query) error {
 	if k.lanes == nil {
-		selection, err := c.selectMessages(q)
+		selection, err := c.selectMessages(who, changing, q)
 		if err != nil {
 			return err
 		}
@@ -48,7 +49,9 @@ func (k *keyCancel) step(c *core, q scheduler.Query) error {
 		if c.tx.Spent() {
 			return errAgain
 		}
-		if c.scheduler.CheckDisplaced(new(scheduler.Displaced), q.VHost, k.lanes[0].Exchange(), q.Key) != nil {
+		if !changing.allowed(who, q.VHost, k.lanes[0].Exchange()) {
+			c.tx.Spend(0)
+		} else if c.scheduler.CheckDisplaced(new(scheduler.Displaced), q.VHost, k.lanes[0].Exchange(), q.Key) != nil {
 			k.crowded = true
 		} else {
 			k.cancelled += c.scheduler.CancelKey(k.lanes[0], q.Key)
@@ -61,7 +64,9 @@ func always(*core, *scheduler.Entry) bool { return true }
 
 // removeAll offers take each message that matches when it starts and is still there, and removes those that it takes.
 // The search runs off the loop, which does only the removing.
-func (b *Broker) removeAll(ctx context.Context, q scheduler.Query, take func(*core, *scheduler.Entry) bool) (removed, left int64, err error) {
+func (b *Broker) removeAll(
+	ctx context.Context, who *auth.Identity, q scheduler.Query, take func(*core, *scheduler.Entry) bool,
+) (removed, left int64, err error) {
 	var taken, refused int64
 	step := func(c *core, victims *scheduler.Victims) {
 		c.scheduler.RemoveVictims(victims, func(e *scheduler.Entry) bool {
@@ -73,7 +78,7 @@ func (b *Broker) removeAll(ctx context.Context, q scheduler.Query, take func(*co
 			return true
 		})
 	}
-	err = b.viewSelection(ctx, q, func(r store.Reader, selection *scheduler.Selection) error {
+	err = b.viewSelection(ctx, who, changing, q, func(r store.Reader, selection *scheduler.Selection) error {
 		return selection.Victims(r, func(victims *scheduler.Victims) error {
 			// Each step waits for its sync, which leaves the loop to others in between.
 			err := ctx.Err()

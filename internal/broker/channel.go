@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -23,6 +25,7 @@ type Channel struct {
 	prefetch  int // for each consumer to come
 	asker     asker
 	lastQueue string
+	writable  [8]*entrance // the latest exchanges that it was allowed to publish to
 
 	confirming  bool
 	published   uint64
@@ -49,15 +52,22 @@ func (ch *Channel) Close() {
 	ch.closed = true
 	delete(ch.session.channels, ch)
 	ch.stopAsking()
-	for _, c := range slices.Clone(ch.ledger.Consumers()) {
-		c.Cancel()
-	}
+	ch.session.then(ch.cancelConsumers)
 	// An earlier ack may still be working through its tags, and must not be overtaken.
 	ch.session.then(func() bool {
 		ch.rollback()
 		return true
 	})
 	ch.settleAll(ch.ledger.All(), queue.Failed)
+}
+
+func (ch *Channel) cancelConsumers() (done bool) {
+	for left := ch.ledger.Consumers(); len(left) > 0; left = ch.ledger.Consumers() {
+		if left[len(left)-1].Cancel(); len(left) > 1 && ch.session.core.tx.Spent() {
+			return false
+		}
+	}
+	return true
 }
 
 func (ch *Channel) fail(err error, cause wire.MethodID) {
@@ -76,8 +86,35 @@ func (ch *Channel) Confirm() error {
 	return nil
 }
 
+func (ch *Channel) who() *auth.Identity { return ch.session.client.Who }
+
+// reconsider follows a change of the user's rights. A channel that consumes what they may no longer read is closed.
+func (ch *Channel) reconsider() {
+	clear(ch.writable[:])
+	for _, c := range ch.ledger.Consumers() {
+		if err := ch.who().Need(auth.Read, "queue", ch.vhost.name, c.Queue().Name()); err != nil {
+			ch.fail(err, wire.IDBasicConsume)
+			return
+		}
+	}
+}
+
+// entrance is vhost.entranceFor with a memory, so that a run of publishes matches no pattern.
+func (ch *Channel) entrance(name []byte) (*entrance, error) {
+	x := ch.vhost.topology.Lookup(name)
+	if x != nil && slices.Contains(ch.writable[:], x) {
+		return x, nil
+	}
+	if x == nil || x.Spec().Internal || !ch.who().May(auth.Write, ch.vhost.name, x.Name()) {
+		return ch.vhost.entranceFor(ch.who(), name) // which words the refusal
+	}
+	copy(ch.writable[1:], ch.writable[:])
+	ch.writable[0] = x
+	return x, nil
+}
+
 func (ch *Channel) publish(m *message.Message, mandatory bool) error {
-	x, err := ch.vhost.findEntrance(m.Exchange)
+	x, err := ch.entrance(m.Exchange)
 	if err != nil {
 		return err
 	}
@@ -87,7 +124,7 @@ func (ch *Channel) publish(m *message.Message, mandatory bool) error {
 	if ch.transaction != nil {
 		return ch.postpone(m, mandatory)
 	}
-	result, err := ch.vhost.publish(x, m, published)
+	result, err := ch.vhost.publish(ch.who(), x, m, published)
 	if err != nil {
 		return err
 	}
@@ -116,12 +153,20 @@ func (ch *Channel) DeclareExchange(spec exchange.Spec, passive bool) error {
 	if spec.Name = lineBreaks.Replace(spec.Name); passive {
 		return ch.vhost.topology.Check(spec.Name)
 	}
+	if err := ch.vhost.mayDeclareExchange(ch.who(), spec); err != nil {
+		return err
+	}
 	return ch.vhost.declareExchange(spec)
 }
 
 // DeleteExchange deletes an exchange, if there is one. Its pending messages stay.
 func (ch *Channel) DeleteExchange(name string, ifUnused bool) error {
-	return ch.vhost.deleteExchange(lineBreaks.Replace(name), ifUnused)
+	if name = lineBreaks.Replace(name); name != "" { // nobody may delete the default exchange
+		if err := ch.who().Need(auth.Configure, "exchange", ch.vhost.name, name); err != nil {
+			return err
+		}
+	}
+	return ch.vhost.deleteExchange(name, ifUnused)
 }
 
 // Bind adds a binding.
@@ -137,9 +182,12 @@ func (ch *Channel) changeBinding(b exchange.Binding, change func(exchange.Bindin
 			b.Key = ch.lastQueue
 		}
 		var err error
-		if b.Destination, _, err = ch.queueIfAny(b.Destination); err != nil {
+		if b.Destination, _, err = ch.queueIfAny(auth.Write, b.Destination); err != nil {
 			return err
 		}
+	}
+	if err := ch.vhost.mayBind(ch.who(), b); err != nil {
+		return err
 	}
 	return change(b)
 }
@@ -159,8 +207,8 @@ func (ch *Channel) DeclareQueue(spec queue.Spec, passive bool) (QueueInfo, error
 	var q *queue.Queue
 	var err error
 	if passive {
-		q, err = ch.queue(spec.Name)
-	} else {
+		q, err = ch.findQueue(spec.Name)
+	} else if err = ch.vhost.mayDeclareQueue(ch.who(), spec); err == nil {
 		q, err = ch.vhost.declareQueue(spec, ch.session)
 	}
 	if err != nil {
@@ -173,7 +221,7 @@ func (ch *Channel) DeclareQueue(spec queue.Spec, passive bool) (QueueInfo, error
 
 // PurgeQueue drops the messages that no consumer holds, and returns how many were ready.
 func (ch *Channel) PurgeQueue(name string) (int64, error) {
-	q, err := ch.queue(name)
+	q, err := ch.readableQueue(name)
 	if err != nil {
 		return 0, err
 	}
@@ -187,7 +235,7 @@ func (ch *Channel) PurgeQueue(name string) (int64, error) {
 
 // DeleteQueue deletes a queue, if there is one, and returns how many messages were ready in it.
 func (ch *Channel) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
-	_, q, err := ch.queueIfAny(lineBreaks.Replace(name))
+	_, q, err := ch.queueIfAny(auth.Configure, lineBreaks.Replace(name))
 	if q == nil {
 		return 0, err
 	}
@@ -199,25 +247,53 @@ func (ch *Channel) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, erro
 	return ready, nil
 }
 
-// queue finds the queue that a method names.
-func (ch *Channel) queue(name string) (*queue.Queue, error) {
-	name, q, err := ch.queueIfAny(name)
+// readableQueue finds the queue that a method takes messages from.
+func (ch *Channel) readableQueue(name string) (*queue.Queue, error) {
+	if _, q, err := ch.queueIfAny(auth.Read, name); q != nil || err != nil {
+		return q, err
+	}
+	return ch.findQueue(name) // which words the refusal
+}
+
+// findQueue finds the queue that a method names, whatever the user's rights.
+func (ch *Channel) findQueue(name string) (*queue.Queue, error) {
+	name, err := ch.queueName(name)
+	if err != nil {
+		return nil, err
+	}
+	q, err := ch.unlockedQueue(name)
 	if q == nil && err == nil {
 		err = refusal.Missing("queue", name, ch.vhost.name)
 	}
 	return q, err
 }
 
-// queueIfAny is queue for methods to which a missing queue is no error. The empty name means the one declared last.
-func (ch *Channel) queueIfAny(name string) (string, *queue.Queue, error) {
-	if name == "" {
-		if name = ch.lastQueue; name == "" {
-			return "", nil, refusal.New(refusal.NotFound, "no previously declared queue")
-		}
+// queueIfAny is for methods that need a right to the queue, and to which a missing one is no error.
+func (ch *Channel) queueIfAny(right auth.Right, name string) (string, *queue.Queue, error) {
+	name, err := ch.queueName(name)
+	if err == nil {
+		err = ch.who().Need(right, "queue", ch.vhost.name, name)
 	}
+	if err != nil {
+		return "", nil, err
+	}
+	q, err := ch.unlockedQueue(name)
+	return name, q, err
+}
+
+// queueName takes the empty name to mean the queue that was declared last.
+func (ch *Channel) queueName(name string) (string, error) {
+	if name = cmp.Or(name, ch.lastQueue); name == "" {
+		return "", refusal.New(refusal.NotFound, "no previously declared queue")
+	}
+	return name, nil
+}
+
+// unlockedQueue returns the queue of that name, if any, unless it is exclusive to another connection.
+func (ch *Channel) unlockedQueue(name string) (*queue.Queue, error) {
 	q := ch.vhost.queues[name]
 	if q != nil && q.Spec().Exclusive && ch.vhost.owners[q] != ch.session {
-		return name, nil, locked(q)
+		return nil, locked(q)
 	}
-	return name, q, nil
+	return q, nil
 }

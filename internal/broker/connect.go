@@ -5,13 +5,15 @@ import (
 	"crypto/tls"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 )
 
 // Client describes who is connecting.
 type Client struct {
-	User, VHost string
+	Who   *auth.Identity
+	VHost string
 	// WantsCancels says that it understands a cancel that it did not ask for.
 	WantsCancels bool
 	// QosReachesConsumers says that it expects a per-consumer prefetch to change its running consumers too.
@@ -39,8 +41,11 @@ func (b *Broker) Connect(client Client) (*Session, error) {
 }
 
 func (b *Broker) connect(client Client) (*Session, error) {
-	v, err := b.core.findVHost(client.VHost)
+	v, err := b.core.enter(client.Who, client.VHost)
 	if err != nil {
+		if b.core.vhosts[client.VHost] != nil {
+			b.core.log.Warn("a user has no permissions in the vhost, and is told that it does not exist", "user", client.Who.Name(), "vhost", client.VHost)
+		}
 		return nil, refusal.New(refusal.NotAllowed, "%s", err)
 	}
 	if b.core.draining {

@@ -33,7 +33,7 @@ func (ch *Channel) Consume(queueName string, sub queue.Subscription, args wire.T
 	if queueName == replyQueue {
 		return sub.Tag, ch.startAsking(sub)
 	}
-	q, err := ch.queue(queueName)
+	q, err := ch.readableQueue(queueName)
 	if err != nil {
 		return "", err
 	}
@@ -60,7 +60,7 @@ func (ch *Channel) Cancel(tag string) {
 
 // Get sends the head of a queue, or the method empty if it has none.
 func (ch *Channel) Get(queueName string, autoAck bool, empty wire.Method) error {
-	q, err := ch.queue(queueName)
+	q, err := ch.readableQueue(queueName)
 	if err != nil {
 		return err
 	}
@@ -102,7 +102,7 @@ func (ch *Channel) settleAll(tags queue.Tags, outcome queue.Outcome) {
 }
 
 // Ready reports whether the connection has room for another delivery.
-func (ch *Channel) Ready() bool { return ch.session.hasRoomForDeliveries() }
+func (ch *Channel) Ready() bool { return !ch.closed && ch.session.hasRoomForDeliveries() }
 
 // Deliver sends a message from a queue.
 func (ch *Channel) Deliver(d *queue.Delivery) {

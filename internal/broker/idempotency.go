@@ -29,7 +29,7 @@ func digestOf(data []byte) digest {
 	return digest(sum[:])
 }
 
-// claim is an idempotency key with a digest of what it was sent with. Each vhost has keys of its own.
+// claim is an idempotency key with a digest of what it was sent with. Each user has keys of their own in each vhost.
 type claim struct {
 	receipt scheduler.ReceiptID
 	request digest
@@ -46,7 +46,7 @@ type claims struct {
 // receipts are the values that the store has for some claims.
 type receipts = map[scheduler.ReceiptID][]byte
 
-func newClaims(batchKey string, requests []Request) (cs claims) {
+func newClaims(user, batchKey string, requests []Request) (cs claims) {
 	var record, all []byte
 	firsts := map[scheduler.ReceiptID]int{}
 	for i := range requests {
@@ -59,7 +59,7 @@ func newClaims(batchKey string, requests []Request) (cs claims) {
 		if all = append(all, request[:]...); r.IdempotencyKey == "" {
 			continue
 		}
-		receipt := receiptOf("message", r.VHost, r.IdempotencyKey)
+		receipt := receiptOf("message", user, r.VHost, r.IdempotencyKey)
 		if _, seen := firsts[receipt]; !seen {
 			firsts[receipt], cs.receipts = i, append(cs.receipts, receipt)
 		}
@@ -69,15 +69,15 @@ func newClaims(batchKey string, requests []Request) (cs claims) {
 		cs.messages[i] = &claim{receipt, request, firsts[receipt]}
 	}
 	if batchKey != "" {
-		cs.batch = &claim{receipt: receiptOf("batch", requests[0].VHost, batchKey), request: digestOf(all)}
+		cs.batch = &claim{receipt: receiptOf("batch", user, requests[0].VHost, batchKey), request: digestOf(all)}
 		cs.receipts = append(cs.receipts, cs.batch.receipt)
 	}
 	slices.SortFunc(cs.receipts, func(a, b scheduler.ReceiptID) int { return bytes.Compare(a[:], b[:]) })
 	return cs
 }
 
-func receiptOf(kind, vhostName, key string) scheduler.ReceiptID {
-	return digestOf(store.Receipts.Key(nil, kind, vhostName, key))
+func receiptOf(kind, user, vhostName, key string) scheduler.ReceiptID {
+	return digestOf(store.Receipts.Key(nil, kind, user, vhostName, key))
 }
 
 func (r *Request) append(dst []byte) []byte {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
@@ -16,7 +17,8 @@ const (
 	MaxPageMessages     = 10_000
 )
 
-// Filter selects pending messages of one vhost. A field that is nil or zero selects everything.
+// Filter selects pending messages of one vhost. A field that is nil or zero selects all that the caller has the
+// rights for.
 type Filter struct {
 	VHost      string
 	Exchange   *string // "" is the default exchange
@@ -39,8 +41,8 @@ type Page[T any] struct {
 }
 
 // List returns pending messages in due order. It reads a snapshot, and holds up nothing else.
-func (b *Broker) List(ctx context.Context, f Filter, p Paging) (Page[Pending], error) {
-	return list(ctx, b, f.query(), p, pendingOf)
+func (b *Broker) List(ctx context.Context, who *auth.Identity, f Filter, p Paging) (Page[Pending], error) {
+	return list(ctx, b, who, f.query(), p, pendingOf)
 }
 
 func (f Filter) query() scheduler.Query {
@@ -51,11 +53,13 @@ func (f Filter) query() scheduler.Query {
 	return q
 }
 
-func list[T any](ctx context.Context, b *Broker, q scheduler.Query, p Paging, convert func(*scheduler.Entry) T) (page Page[T], err error) {
+func list[T any](
+	ctx context.Context, b *Broker, who *auth.Identity, q scheduler.Query, p Paging, convert func(*scheduler.Entry) T,
+) (page Page[T], err error) {
 	if p.Limit < 0 || p.Limit > MaxPageMessages {
 		return page, refusal.New(refusal.Invalid, "limit must be from 1 to %d, not %d", MaxPageMessages, p.Limit)
 	}
-	err = b.viewSelection(ctx, q, func(r store.Reader, selection *scheduler.Selection) (err error) {
+	err = b.viewSelection(ctx, who, looking, q, func(r store.Reader, selection *scheduler.Selection) (err error) {
 		page.Next, err = selection.Page(r, p.Cursor, cmp.Or(p.Limit, DefaultPageMessages), func(e *scheduler.Entry) {
 			page.Messages = append(page.Messages, convert(e))
 		})
@@ -64,16 +68,28 @@ func list[T any](ctx context.Context, b *Broker, q scheduler.Query, p Paging, co
 	return page, err
 }
 
-func (b *Broker) viewSelection(ctx context.Context, q scheduler.Query, read func(store.Reader, *scheduler.Selection) error) error {
+// viewSelection reads what a query finds in the exchanges that somebody may use.
+func (b *Broker) viewSelection(
+	ctx context.Context, who *auth.Identity, u use, q scheduler.Query, read func(store.Reader, *scheduler.Selection) error,
+) error {
 	var selection *scheduler.Selection
 	return b.view(ctx, func(c *core) (err error) {
-		selection, err = c.selectMessages(q)
+		selection, err = c.selectMessages(who, u, q)
 		return err
-	}, func(r store.Reader) error { return read(r, selection) })
+	}, func(r store.Reader) error {
+		selection.Narrow(func(exchangeName string) bool { return u.allowed(who, q.VHost, exchangeName) })
+		return read(r, selection)
+	})
 }
 
-func (c *core) selectMessages(q scheduler.Query) (*scheduler.Selection, error) {
-	if _, err := c.findVHost(q.VHost); err != nil {
+// selectMessages refuses a query that names an exchange which is not for somebody to use. If it names none, the caller
+// must pass over such exchanges.
+func (c *core) selectMessages(who *auth.Identity, u use, q scheduler.Query) (*scheduler.Selection, error) {
+	_, err := c.enter(who, q.VHost)
+	if err == nil && q.Exchange != nil {
+		err = u.check(who, q.VHost, *q.Exchange)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return c.scheduler.Select(q)

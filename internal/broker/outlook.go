@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
@@ -14,8 +15,8 @@ const MaxSpan = 366 * 24 * time.Hour
 
 // OutlookQuery says which counts are wanted.
 type OutlookQuery struct {
-	VHost    string  // "" is every vhost in the scope
-	Exchange *string // nil is every exchange
+	VHost    string  // "" is every vhost of the caller's
+	Exchange *string // nil is every exchange that the caller may read
 	// Span is how far the timeline looks ahead; 0 leaves it out. Its bars are seconds for a span of up to a minute,
 	// minutes up to an hour, hours up to two days, days up to two months, and weeks beyond.
 	Span time.Duration
@@ -41,24 +42,30 @@ type Outlook struct {
 	Tally
 	Exchanges []ExchangeTally // those that have messages, by vhost and name
 	Timeline  []Bar           // from the current second on
-	Parking   scheduler.ParkingStatus
+	// Parking sums up every vhost, so only a caller with the monitoring tag has it.
+	Parking    scheduler.ParkingStatus
+	HasParking bool
 }
 
 // Outlook gives the statistics of the schedule. They are exact, and come from kept counts.
-func (b *Broker) Outlook(ctx context.Context, scope Scope, q OutlookQuery) (Outlook, error) {
+func (b *Broker) Outlook(ctx context.Context, who *auth.Identity, q OutlookQuery) (Outlook, error) {
 	if q.Span < 0 || q.Span > MaxSpan {
 		return Outlook{}, refusal.New(refusal.Invalid, "span must be from 0 to 366 days, not %v", q.Span)
 	}
 	wanted := func(l *scheduler.Lane) bool {
-		return (q.VHost == "" || q.VHost == l.VHost()) && (q.Exchange == nil || *q.Exchange == l.Exchange()) && scope(l.VHost())
+		return (q.VHost == "" || q.VHost == l.VHost()) && (q.Exchange == nil || *q.Exchange == l.Exchange()) &&
+			looking.allowed(who, l.VHost(), l.Exchange())
 	}
 	var o Outlook
 	var census *scheduler.Census
 	err := b.view(ctx, func(c *core) error {
-		if _, err := c.findVHost(q.VHost); q.VHost != "" && err != nil {
+		if _, err := c.enter(who, q.VHost); q.VHost != "" && err != nil {
 			return err
 		}
-		census, o.Parking = c.scheduler.Census(wanted, q.Span), c.scheduler.Parking()
+		if o.HasParking = who.Is(auth.Monitoring); o.HasParking {
+			o.Parking = c.scheduler.Parking()
+		}
+		census = c.scheduler.Census(wanted, q.Span)
 		return nil
 	}, func(r store.Reader) error { return census.Finish(r) })
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
@@ -29,14 +30,14 @@ type ParkedFilter struct {
 type Replayed struct{ Replayed, StillParked int64 }
 
 // ListParked returns parked messages, oldest first.
-func (b *Broker) ListParked(ctx context.Context, f ParkedFilter, p Paging) (Page[Parked], error) {
-	return list(ctx, b, f.query(), p, parkedOf)
+func (b *Broker) ListParked(ctx context.Context, who *auth.Identity, f ParkedFilter, p Paging) (Page[Parked], error) {
+	return list(ctx, b, who, f.query(), p, parkedOf)
 }
 
 // GetParked returns a parked message.
-func (b *Broker) GetParked(ctx context.Context, scope Scope, id scheduler.ID) (Parked, error) {
+func (b *Broker) GetParked(ctx context.Context, who *auth.Identity, id scheduler.ID) (Parked, error) {
 	return ask(ctx, b, func(c *core) (Parked, error) {
-		e, err := c.find(scope, scheduler.Parked, id)
+		e, err := c.find(who, looking, scheduler.Parked, id)
 		if err != nil {
 			return Parked{}, err
 		}
@@ -47,9 +48,9 @@ func (b *Broker) GetParked(ctx context.Context, scope Scope, id scheduler.ID) (P
 
 // Replay sends a parked message to where it was refused, and nowhere else. If it is refused again it stays parked, and
 // the error is a Conflict that says why.
-func (b *Broker) Replay(ctx context.Context, scope Scope, id scheduler.ID) error {
+func (b *Broker) Replay(ctx context.Context, who *auth.Identity, id scheduler.ID) error {
 	return b.do(ctx, func(c *core) error {
-		e, err := c.find(scope, scheduler.Parked, id)
+		e, err := c.find(who, changing, scheduler.Parked, id)
 		if err != nil {
 			return err
 		}
@@ -62,19 +63,19 @@ func (b *Broker) Replay(ctx context.Context, scope Scope, id scheduler.ID) error
 }
 
 // Discard drops a parked message.
-func (b *Broker) Discard(ctx context.Context, scope Scope, id scheduler.ID) error {
-	return b.remove(ctx, scope, scheduler.Parked, id)
+func (b *Broker) Discard(ctx context.Context, who *auth.Identity, id scheduler.ID) error {
+	return b.remove(ctx, who, scheduler.Parked, id)
 }
 
 // ReplayAll is Replay for each message that matches, a share in each turn.
-func (b *Broker) ReplayAll(ctx context.Context, f ParkedFilter) (Replayed, error) {
-	removed, left, err := b.removeAll(ctx, f.query(), func(c *core, e *scheduler.Entry) bool { return c.replay(e) == nil })
+func (b *Broker) ReplayAll(ctx context.Context, who *auth.Identity, f ParkedFilter) (Replayed, error) {
+	removed, left, err := b.removeAll(ctx, who, f.query(), func(c *core, e *scheduler.Entry) bool { return c.replay(e) == nil })
 	return Replayed{removed, left}, err
 }
 
 // DiscardAll is Discard for each message that matches, a share in each turn. It returns how many those were.
-func (b *Broker) DiscardAll(ctx context.Context, f ParkedFilter) (int64, error) {
-	removed, _, err := b.removeAll(ctx, f.query(), always)
+func (b *Broker) DiscardAll(ctx context.Context, who *auth.Identity, f ParkedFilter) (int64, error) {
+	removed, _, err := b.removeAll(ctx, who, f.query(), always)
 	return removed, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/scheduler"
@@ -20,13 +21,13 @@ type Pending struct {
 }
 
 // Get returns a pending message. One that has fired or was cancelled is NotFound, here and in Move, Fire and Cancel.
-func (b *Broker) Get(ctx context.Context, scope Scope, id scheduler.ID) (Pending, error) {
-	return b.withPending(ctx, scope, id, func(*core, *scheduler.Entry) error { return nil })
+func (b *Broker) Get(ctx context.Context, who *auth.Identity, id scheduler.ID) (Pending, error) {
+	return b.withPending(ctx, who, looking, id, func(*core, *scheduler.Entry) error { return nil })
 }
 
 // Move gives a pending message another due time. Its ID stays.
-func (b *Broker) Move(ctx context.Context, scope Scope, id scheduler.ID, to When) (Pending, error) {
-	return b.withPending(ctx, scope, id, func(c *core, e *scheduler.Entry) error {
+func (b *Broker) Move(ctx context.Context, who *auth.Identity, id scheduler.ID, to When) (Pending, error) {
+	return b.withPending(ctx, who, changing, id, func(c *core, e *scheduler.Entry) error {
 		due, err := c.dueOf(to)
 		if err == nil {
 			c.scheduler.Move(e, due)
@@ -36,21 +37,23 @@ func (b *Broker) Move(ctx context.Context, scope Scope, id scheduler.ID, to When
 }
 
 // Fire makes a pending message due now.
-func (b *Broker) Fire(ctx context.Context, scope Scope, id scheduler.ID) (Pending, error) {
-	return b.withPending(ctx, scope, id, func(c *core, e *scheduler.Entry) error {
+func (b *Broker) Fire(ctx context.Context, who *auth.Identity, id scheduler.ID) (Pending, error) {
+	return b.withPending(ctx, who, changing, id, func(c *core, e *scheduler.Entry) error {
 		c.scheduler.Move(e, min(e.Due, c.now))
 		return nil
 	})
 }
 
 // Cancel removes a pending message. If it returns nil, the message never arrives.
-func (b *Broker) Cancel(ctx context.Context, scope Scope, id scheduler.ID) error {
-	return b.remove(ctx, scope, scheduler.Pending, id)
+func (b *Broker) Cancel(ctx context.Context, who *auth.Identity, id scheduler.ID) error {
+	return b.remove(ctx, who, scheduler.Pending, id)
 }
 
-func (b *Broker) withPending(ctx context.Context, scope Scope, id scheduler.ID, change func(*core, *scheduler.Entry) error) (Pending, error) {
+func (b *Broker) withPending(
+	ctx context.Context, who *auth.Identity, u use, id scheduler.ID, change func(*core, *scheduler.Entry) error,
+) (Pending, error) {
 	return ask(ctx, b, func(c *core) (Pending, error) {
-		e, err := c.find(scope, scheduler.Pending, id)
+		e, err := c.find(who, u, scheduler.Pending, id)
 		if err == nil {
 			err = change(c, e)
 		}
@@ -62,9 +65,9 @@ func (b *Broker) withPending(ctx context.Context, scope Scope, id scheduler.ID, 
 	})
 }
 
-func (b *Broker) remove(ctx context.Context, scope Scope, state scheduler.State, id scheduler.ID) error {
+func (b *Broker) remove(ctx context.Context, who *auth.Identity, state scheduler.State, id scheduler.ID) error {
 	return b.do(ctx, func(c *core) error {
-		e, err := c.find(scope, state, id)
+		e, err := c.find(who, changing, state, id)
 		if err == nil {
 			c.scheduler.Remove(e)
 		}
@@ -72,10 +75,10 @@ func (b *Broker) remove(ctx context.Context, scope Scope, state scheduler.State,
 	})
 }
 
-// find is the one way from an ID to a message. A message outside the scope gets the same answer as one that is gone.
-func (c *core) find(scope Scope, state scheduler.State, id scheduler.ID) (*scheduler.Entry, error) {
-	if e := c.scheduler.Find(state, id); e != nil && scope(e.Lane.VHost()) {
-		return e, nil
+// find is the one way from an ID to a message. A message in a foreign vhost gets the same answer as one that is gone.
+func (c *core) find(who *auth.Identity, u use, state scheduler.State, id scheduler.ID) (*scheduler.Entry, error) {
+	if e := c.scheduler.Find(state, id); e != nil && who.Enters(e.Lane.VHost()) {
+		return e, u.check(who, e.Lane.VHost(), e.Lane.Exchange())
 	}
 	if state == scheduler.Parked {
 		return nil, refusal.New(refusal.NotFound, "no parked message %s: it was replayed or discarded, or never existed", id)

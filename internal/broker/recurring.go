@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
@@ -28,13 +30,16 @@ type RecurringStatus struct {
 
 // PutRecurring makes or replaces a schedule. A replaced one stays paused if it was, and keeps its next run unless its
 // timing has changed.
-func (b *Broker) PutRecurring(ctx context.Context, r Recurring) (status RecurringStatus, created bool, err error) {
+func (b *Broker) PutRecurring(ctx context.Context, who *auth.Identity, r Recurring) (status RecurringStatus, created bool, err error) {
 	rule, err := scheduler.NewRule(r.Cron, r.Timezone, r.Every)
 	if err != nil {
 		return status, false, err
 	}
 	var isNew bool
-	status, err = b.withRecurring(ctx, r.VHost, func(v *vhost) (*scheduler.Recurring, error) {
+	status, err = b.withRecurring(ctx, who, r.VHost, func(v *vhost) (*scheduler.Recurring, error) {
+		if err := v.mayPutRecurring(who, &r); err != nil {
+			return nil, err
+		}
 		x, err := v.findEntrance([]byte(r.Exchange))
 		if err != nil {
 			return nil, err
@@ -49,40 +54,73 @@ func (b *Broker) PutRecurring(ctx context.Context, r Recurring) (status Recurrin
 	return status, err == nil && isNew, err
 }
 
+// mayPutRecurring asks for the rights to the schedule that would be replaced, too.
+func (v *vhost) mayPutRecurring(who *auth.Identity, r *Recurring) error {
+	err := cmp.Or(changing.check(who, v.name, r.Exchange), mayClaimOrigin(who, v.name, r.Exchange, &r.Message))
+	if old, _ := v.core.scheduler.FindRecurring(v.name, r.Name); err == nil && old != nil { // it fails only if there is none
+		return changing.check(who, v.name, old.Exchange)
+	}
+	return err
+}
+
+func (v *vhost) findRecurring(who *auth.Identity, u use, name string) (*scheduler.Recurring, error) {
+	r, err := v.core.scheduler.FindRecurring(v.name, name)
+	if err != nil {
+		return nil, err
+	}
+	return r, u.check(who, v.name, r.Exchange)
+}
+
 // GetRecurring returns a schedule.
-func (b *Broker) GetRecurring(ctx context.Context, vhostName, name string) (RecurringStatus, error) {
-	return b.withRecurring(ctx, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
-		return v.core.scheduler.FindRecurring(v.name, name)
+func (b *Broker) GetRecurring(ctx context.Context, who *auth.Identity, vhostName, name string) (RecurringStatus, error) {
+	return b.withRecurring(ctx, who, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+		return v.findRecurring(who, looking, name)
 	})
 }
 
-// ListRecurring returns the schedules of a vhost, by name.
-func (b *Broker) ListRecurring(ctx context.Context, vhostName string) ([]RecurringStatus, error) {
+// ListRecurring returns the schedules of a vhost whose exchanges the caller may read, by name.
+func (b *Broker) ListRecurring(ctx context.Context, who *auth.Identity, vhostName string) ([]RecurringStatus, error) {
 	var all []RecurringStatus
 	err := b.view(ctx, func(c *core) error {
-		_, err := c.findVHost(vhostName)
+		_, err := c.enter(who, vhostName)
 		return err
 	}, func(r store.Reader) error {
-		return scheduler.ListRecurring(r, vhostName, func(stored *scheduler.Recurring) { all = append(all, statusOf(stored)) })
+		return scheduler.ListRecurring(r, vhostName, func(stored *scheduler.Recurring) {
+			if looking.allowed(who, vhostName, stored.Exchange) {
+				all = append(all, statusOf(stored))
+			}
+		})
 	})
 	return all, err
 }
 
 // PauseRecurring pauses or resumes a schedule. What fell due while it was paused is not sent.
-func (b *Broker) PauseRecurring(ctx context.Context, vhostName, name string, paused bool) (RecurringStatus, error) {
-	return b.withRecurring(ctx, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+func (b *Broker) PauseRecurring(ctx context.Context, who *auth.Identity, vhostName, name string, paused bool) (RecurringStatus, error) {
+	return b.withRecurring(ctx, who, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+		if _, err := v.findRecurring(who, changing, name); err != nil {
+			return nil, err
+		}
 		return v.core.scheduler.PauseRecurring(v.name, name, paused)
 	})
 }
 
 // DeleteRecurring ends a schedule.
-func (b *Broker) DeleteRecurring(ctx context.Context, vhostName, name string) error {
-	return b.do(ctx, func(c *core) error { return c.scheduler.DeleteRecurring(vhostName, name) })
+func (b *Broker) DeleteRecurring(ctx context.Context, who *auth.Identity, vhostName, name string) error {
+	_, err := b.withRecurring(ctx, who, vhostName, func(v *vhost) (*scheduler.Recurring, error) {
+		r, err := v.findRecurring(who, changing, name)
+		if err != nil {
+			return nil, err
+		}
+		return r, v.core.scheduler.DeleteRecurring(v.name, name)
+	})
+	return err
 }
 
-func (b *Broker) withRecurring(ctx context.Context, vhostName string, run func(*vhost) (*scheduler.Recurring, error)) (RecurringStatus, error) {
+func (b *Broker) withRecurring(
+	ctx context.Context, who *auth.Identity, vhostName string, run func(*vhost) (*scheduler.Recurring, error),
+) (RecurringStatus, error) {
 	stored, err := ask(ctx, b, func(c *core) (*scheduler.Recurring, error) {
-		v, err := c.findVHost(vhostName)
+		v, err := c.enter(who, vhostName)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,10 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/queue"
@@ -68,11 +71,11 @@ func (v *vhost) planNow(x *entrance, m *message.Message) {
 }
 
 // publish routes a client's message.
-func (v *vhost) publish(x *entrance, m *message.Message, from origin) (fate, error) {
+func (v *vhost) publish(who *auth.Identity, x *entrance, m *message.Message, from origin) (fate, error) {
 	c := v.core
 	err := v.plan(x, m, from)
 	if err == nil && from == published && c.timing.HasHeaders {
-		err = v.checkDisplaced(new(scheduler.Displaced))
+		err = cmp.Or(v.mayDisplace(who), v.checkDisplaced(new(scheduler.Displaced)))
 	}
 	if err != nil {
 		return unrouted, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/scheduler"
@@ -49,7 +50,7 @@ type Scheduled struct {
 // RequestError is a refusal that one Request of a batch has caused.
 type RequestError struct {
 	Index int
-	// Field is vhost, exchange, delay, deliver_at, headers, key, on_conflict or idempotency_key.
+	// Field is vhost, exchange, published_to, delay, deliver_at, headers, key, on_conflict or idempotency_key.
 	Field string
 	Err   error // a refusal
 }
@@ -64,11 +65,14 @@ func (e *RequestError) Unwrap() error { return e.Err }
 //
 // Unless idempotencyKey is "", a repeat of the call within 24 hours stores nothing and gets the same answers. The same
 // key with other requests is a Conflict.
-func (b *Broker) Schedule(ctx context.Context, idempotencyKey string, requests []Request) ([]Scheduled, error) {
+func (b *Broker) Schedule(ctx context.Context, who *auth.Identity, idempotencyKey string, requests []Request) ([]Scheduled, error) {
 	if err := checkRequests(idempotencyKey, requests); err != nil {
 		return nil, err
 	}
-	claims := newClaims(idempotencyKey, requests)
+	if err := maySchedule(who, requests); err != nil {
+		return nil, err
+	}
+	claims := newClaims(who.Name(), idempotencyKey, requests)
 	return ask(ctx, b, func(c *core) ([]Scheduled, error) { return c.schedule(requests, claims) })
 }
 
@@ -102,6 +106,40 @@ func (r *Request) check() (field string, err error) {
 	default:
 		return "idempotency_key", checkIdempotencyKey(r.IdempotencyKey)
 	}
+}
+
+// maySchedule comes before any receipt is looked up, so that a repeat needs the rights that the original did.
+func maySchedule(who *auth.Identity, requests []Request) error {
+	for i := range requests {
+		r := &requests[i]
+		if i > 0 && r.needsRightsOf(&requests[i-1]) {
+			continue
+		}
+		if field, err := r.checkRights(who); err != nil {
+			return &RequestError{i, field, err}
+		}
+	}
+	return nil
+}
+
+func (r *Request) needsRightsOf(other *Request) bool {
+	return r.VHost == other.VHost && r.Exchange == other.Exchange && r.OnConflict == other.OnConflict &&
+		string(r.Message.Exchange) == string(other.Message.Exchange)
+}
+
+func (r *Request) checkRights(who *auth.Identity) (field string, err error) {
+	if err := mayEnter(who, r.VHost); err != nil {
+		return "vhost", err
+	}
+	if err := adding.check(who, r.VHost, r.Exchange); err != nil {
+		return "exchange", err
+	}
+	if r.OnConflict != message.Add { // even a keep tells of another message
+		if err := looking.check(who, r.VHost, r.Exchange); err != nil {
+			return "on_conflict", err
+		}
+	}
+	return "published_to", mayClaimOrigin(who, r.VHost, r.Exchange, &r.Message)
 }
 
 // placement is a Request that has passed every check.

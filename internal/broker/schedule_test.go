@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -33,7 +34,7 @@ func (d desk) request(exchangeName, body string, delayMs int64) Request {
 }
 
 func (d desk) schedule(idempotencyKey string, requests ...Request) (answers []Scheduled, err error) {
-	d.call(func() { answers, err = d.broker.Schedule(d.t.Context(), idempotencyKey, requests) })
+	d.call(func() { answers, err = d.broker.Schedule(d.t.Context(), auth.System, idempotencyKey, requests) })
 	return answers, err
 }
 
@@ -117,7 +118,7 @@ func (r *race) step() {
 		}
 		var n int64
 		var err error
-		r.call(func() { n, err = r.broker.CancelAll(r.t.Context(), f) })
+		r.call(func() { n, err = r.broker.CancelAll(r.t.Context(), auth.System, f) })
 		r.must(err)
 		r.expect("cancelled", n, len(r.drop(func(p Pending) bool { return p.Key == f.Key && !p.DeliverAt.Before(f.From) })))
 	case choice == 9:
@@ -161,13 +162,13 @@ func (r *race) change(id scheduler.ID, choice int) {
 	var err error
 	switch delay := r.delay(); choice {
 	case 3:
-		r.call(func() { err = r.broker.Cancel(r.t.Context(), AllVHosts, id) })
+		r.call(func() { err = r.broker.Cancel(r.t.Context(), auth.System, id) })
 		delete(r.pending, id)
 	case 4:
-		r.call(func() { _, err = r.broker.Fire(r.t.Context(), AllVHosts, id) })
+		r.call(func() { _, err = r.broker.Fire(r.t.Context(), auth.System, id) })
 		p.DeliverAt = timeOf(r.now)
 	default:
-		r.call(func() { _, err = r.broker.Move(r.t.Context(), AllVHosts, id, When{DelayMs: delay}) })
+		r.call(func() { _, err = r.broker.Move(r.t.Context(), auth.System, id, When{DelayMs: delay}) })
 		p.DeliverAt = timeOf(r.now + delay)
 	}
 	if r.expect("too late", kindOf(err) == refusal.NotFound, !pending); pending && choice != 3 {
@@ -183,7 +184,9 @@ func (r *race) recount() {
 	var listed []Pending
 	var err error
 	for page := (Page[Pending]{Next: ""}); listed == nil || page.Next != ""; {
-		r.call(func() { page, err = r.broker.List(r.t.Context(), Filter{VHost: DefaultVHost}, Paging{70, page.Next}) })
+		r.call(func() {
+			page, err = r.broker.List(r.t.Context(), auth.System, Filter{VHost: DefaultVHost}, Paging{70, page.Next})
+		})
 		r.must(err)
 		listed = append(append([]Pending{}, listed...), page.Messages...)
 	}
@@ -195,7 +198,7 @@ func (r *race) recount() {
 	}
 	var o Outlook
 	span := []time.Duration{time.Minute, time.Hour, 24 * time.Hour, 720 * time.Hour, MaxSpan}[r.random.IntN(5)]
-	r.call(func() { o, err = r.broker.Outlook(r.t.Context(), AllVHosts, OutlookQuery{Span: span}) })
+	r.call(func() { o, err = r.broker.Outlook(r.t.Context(), auth.System, OutlookQuery{Span: span}) })
 	r.must(err)
 	r.expect("the tally", o.Tally, Tally{Pending: int64(len(listed))})
 	for _, bar := range o.Timeline {
@@ -269,7 +272,7 @@ func TestWhatTheDispatcherHasNotReachedIsCountedAsOverdue(t *testing.T) {
 	d.now += 5000
 	counted := make(chan Outlook)
 	go func() {
-		o, _ := d.broker.Outlook(t.Context(), AllVHosts, OutlookQuery{}) // a failure shows in the tally
+		o, _ := d.broker.Outlook(t.Context(), auth.System, OutlookQuery{}) // a failure shows in the tally
 		counted <- o
 	}()
 	<-d.broker.nudged
@@ -289,11 +292,13 @@ func TestACopyThatOneQueueRefusedIsReplayedToThatQueueAlone(t *testing.T) {
 	d.pass(time.Second)
 	var page Page[Parked]
 	var err error
-	d.call(func() { page, err = d.broker.ListParked(t.Context(), ParkedFilter{VHost: DefaultVHost}, Paging{}) })
+	d.call(func() {
+		page, err = d.broker.ListParked(t.Context(), auth.System, ParkedFilter{VHost: DefaultVHost}, Paging{})
+	})
 	d.must(err)
 	d.expect("parked", len(page.Messages), 1)
 	d.expect("bound for", page.Messages[0].Queue, "small")
-	replay := func() { err = d.broker.Replay(t.Context(), AllVHosts, page.Messages[0].ID) }
+	replay := func() { err = d.broker.Replay(t.Context(), auth.System, page.Messages[0].ID) }
 	d.call(replay)
 	d.expect("while it is full", kindOf(err), refusal.Conflict)
 	c.consume("small", 0, true)
@@ -314,7 +319,7 @@ func TestACrowdedKeyIsRefusedAReplaceAndCancelledInBulk(t *testing.T) {
 	_, err = d.schedule("", d.request("a", "goes with its batch", 1000), r)
 	d.expect("the replace", kindOf(err), refusal.Conflict)
 	var n int64
-	d.call(func() { n, err = d.broker.CancelAll(t.Context(), Filter{VHost: DefaultVHost, Key: "k"}) })
+	d.call(func() { n, err = d.broker.CancelAll(t.Context(), auth.System, Filter{VHost: DefaultVHost, Key: "k"}) })
 	d.must(err)
 	d.pass(time.Second)
 	d.expect("cancelled and arrived", []int64{n, d.queue("q").Ready()}, []int64{3000, 1})
@@ -327,7 +332,7 @@ func TestAParkedMessageIsReplayedOnlyOnceItHasAPlace(t *testing.T) {
 	d.must(err)
 	d.pass(time.Second)
 	replay := func() (result Replayed) {
-		d.call(func() { result, err = d.broker.ReplayAll(t.Context(), ParkedFilter{VHost: DefaultVHost}) })
+		d.call(func() { result, err = d.broker.ReplayAll(t.Context(), auth.System, ParkedFilter{VHost: DefaultVHost}) })
 		d.must(err)
 		return result
 	}
@@ -341,7 +346,7 @@ func TestAScheduleCatchesUpOnceAndSkipsWhatItWasPausedFor(t *testing.T) {
 	d := newDesk(t)
 	var err error
 	d.call(func() {
-		_, _, err = d.broker.PutRecurring(t.Context(), Recurring{
+		_, _, err = d.broker.PutRecurring(t.Context(), auth.System, Recurring{
 			VHost: DefaultVHost, Name: "tick", Every: time.Minute, Exchange: "a", Message: d.request("a", "m", 0).Message,
 		})
 	})
@@ -351,7 +356,7 @@ func TestAScheduleCatchesUpOnceAndSkipsWhatItWasPausedFor(t *testing.T) {
 	d.pass(time.Hour)
 	d.expect("a run and a catch-up", d.queue("q").Ready(), 2)
 	for _, paused := range []bool{true, false} {
-		d.call(func() { _, err = d.broker.PauseRecurring(t.Context(), DefaultVHost, "tick", paused) })
+		d.call(func() { _, err = d.broker.PauseRecurring(t.Context(), auth.System, DefaultVHost, "tick", paused) })
 		d.must(err)
 		d.expect("runs", d.queue("q").Ready(), 2)
 		d.pass(time.Minute)

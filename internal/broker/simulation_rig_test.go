@@ -11,6 +11,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
@@ -221,7 +222,7 @@ type simClient struct {
 }
 
 func (r *simRig) connect(vhost string) *simClient {
-	session, err := r.broker.connect(Client{User: "guest", VHost: vhost})
+	session, err := r.broker.connect(Client{Who: auth.System, VHost: vhost})
 	r.must(err)
 	c := &simClient{rig: r, session: session, channel: session.NewChannel(1)}
 	c.hear = func(e Event) { c.events = append(c.events, e) }

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
@@ -66,7 +68,7 @@ func (ch *Channel) Commit() error {
 	for i := range ch.transaction.messages {
 		p, result := &ch.transaction.messages[i], unrouted
 		if x := ch.vhost.topology.Lookup(p.message.Exchange); x != nil {
-			result, _ = ch.vhost.publish(x, &p.message, committed) // checkCommit has seen any error
+			result, _ = ch.vhost.publish(ch.who(), x, &p.message, committed) // checkCommit has seen any error
 		}
 		if result == unrouted && p.mandatory {
 			ch.giveBack(&p.message)
@@ -88,10 +90,13 @@ func (ch *Channel) checkCommit() error {
 		if x == nil {
 			continue
 		}
+		if _, err := ch.entrance(m.Exchange); err != nil { // the user may have lost the right meanwhile
+			return err
+		}
 		if err := ch.vhost.plan(x, m, committed); err != nil {
 			return err
 		}
-		if err := ch.vhost.checkDisplaced(&displaced); err != nil {
+		if err := cmp.Or(ch.vhost.mayDisplace(ch.who()), ch.vhost.checkDisplaced(&displaced)); err != nil {
 			return err
 		}
 		copied := m.Size()

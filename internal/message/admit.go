@@ -28,7 +28,19 @@ func CheckBodySize(size uint64) error {
 //
 // It allocates only if the headers must be rewritten: if they are out of
 // order, use the tag 'L' or have a BCC.
-func (m *Message) Admit(user string) error {
+func (m *Message) Admit(user string) error { return m.admit(user, nil) }
+
+// Publisher is a user who has logged in.
+type Publisher interface {
+	Name() string
+	// Impersonates reports whether a user-id may name anybody.
+	Impersonates() bool
+}
+
+// AdmitFrom is Admit for a user who may be an impersonator.
+func (m *Message) AdmitFrom(p Publisher) error { return m.admit(p.Name(), p) }
+
+func (m *Message) admit(user string, p Publisher) error {
 	m.BodyRef, m.BodySize, m.BCC, m.Trail, m.HasCC = 0, len(m.Body), nil, nil, false
 	if err := CheckBodySize(uint64(len(m.Body))); err != nil {
 		return err
@@ -40,7 +52,7 @@ func (m *Message) Admit(user string) error {
 	if err := m.Properties.Parse(&fields); err != nil {
 		return err
 	}
-	if fields.Present&wire.HasUserID != 0 && string(fields.UserID) != user {
+	if fields.Present&wire.HasUserID != 0 && string(fields.UserID) != user && (p == nil || !p.Impersonates()) {
 		return refusal.New(refusal.Invalid, "user_id property set to '%s' but authenticated user was '%s'", string(fields.UserID), user)
 	}
 	if fields.Present&wire.HasExpiration != 0 {

@@ -1,0 +1,126 @@
+package auth
+
+import (
+	"cmp"
+	"crypto/rand"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Options has seams for tests. Zero fields take their defaults.
+type Options struct {
+	HashRounds   int           // of a new password's hash
+	FailurePause time.Duration // what a failed login waits
+}
+
+// Directory is the users and their permissions. It stores nothing: its owner does.
+type Directory struct {
+	users sync.Map // a name's *Identity
+	// decoyRounds are those of the slow hash that was put last, or 0 while there has been none.
+	decoyRounds atomic.Int64
+	hashRounds  int
+	guard
+}
+
+// NewDirectory returns a directory without users.
+func NewDirectory(o Options) *Directory {
+	d := &Directory{hashRounds: cmp.Or(o.HashRounds, defaultRounds)}
+	d.init(cmp.Or(o.FailurePause, defaultFailurePause))
+	return d
+}
+
+// Find returns a user, or nil.
+func (d *Directory) Find(name string) *Identity {
+	found, _ := d.users.Load(name)
+	who, _ := found.(*Identity)
+	return who
+}
+
+// Put adds a user who has passed Check, or replaces one's tags and password.
+func (d *Directory) Put(u User) (created bool) {
+	u.Algorithm = cmp.Or(u.Algorithm, SHA256)
+	who := d.Find(u.Name)
+	if created = who == nil; created {
+		who = &Identity{name: u.Name, password: &password{}, rights: holding(&rights{})}
+	}
+	who.rights.Store(&rights{slices.Clone(u.Tags), who.rights.Load().grants})
+	if who.password.encoded != u.PasswordHash || who.password.algorithm != u.Algorithm {
+		p := &password{encoded: u.PasswordHash, algorithm: u.Algorithm, stamp: rand.Text()}
+		if p.hash, _ = parseHash(u.PasswordHash, u.Algorithm); p.slow() { // Check has seen any error
+			d.decoyRounds.Store(int64(p.rounds))
+		}
+		d.users.Store(u.Name, &Identity{u.Name, p, who.rights})
+	}
+	return created
+}
+
+// Delete removes a user who exists, with their permissions.
+func (d *Directory) Delete(name string) {
+	d.Find(name).rights.Store(&rights{})
+	d.users.Delete(name)
+}
+
+// Grant sets the rights, in one vhost each, of a user who exists. All of the grants are that user's.
+func (d *Directory) Grant(name string, grants ...Grant) {
+	d.changeGrants(name, func(all map[string]Grant) {
+		for _, g := range grants {
+			all[g.VHost] = g
+		}
+	})
+}
+
+// Revoke takes a vhost from a user who exists.
+func (d *Directory) Revoke(name, vhost string) {
+	d.changeGrants(name, func(all map[string]Grant) { delete(all, vhost) })
+}
+
+func (d *Directory) changeGrants(name string, change func(map[string]Grant)) {
+	held := d.Find(name).rights
+	old := held.Load()
+	grants := make(map[string]Grant, len(old.grants)+1)
+	maps.Copy(grants, old.grants)
+	change(grants)
+	held.Store(&rights{old.tags, grants})
+}
+
+// All yields the users in no order.
+func (d *Directory) All() iter.Seq[*Identity] {
+	return func(yield func(*Identity) bool) {
+		d.users.Range(func(_, who any) bool { return yield(who.(*Identity)) })
+	}
+}
+
+// Users lists the users by name.
+func (d *Directory) Users() (users []User) {
+	for who := range d.All() {
+		users = append(users, who.User())
+	}
+	slices.SortFunc(users, func(a, b User) int { return cmp.Compare(a.Name, b.Name) })
+	return users
+}
+
+// Permissions lists all permissions by user and vhost.
+func (d *Directory) Permissions() (all []Permission) {
+	for who := range d.All() {
+		all = append(all, who.Permissions()...)
+	}
+	slices.SortFunc(all, func(a, b Permission) int { return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.VHost, b.VHost)) })
+	return all
+}
+
+// User is the account, with its password hash.
+func (i *Identity) User() User {
+	return User{i.name, i.Tags(), i.password.encoded, i.password.algorithm}
+}
+
+// Permissions lists the user's permissions in no order.
+func (i *Identity) Permissions() (all []Permission) {
+	for _, g := range i.rights.Load().grants {
+		all = append(all, g.Permission)
+	}
+	return all
+}

@@ -1,0 +1,103 @@
+package auth
+
+import (
+	"cmp"
+	"crypto"
+	_ "crypto/md5" // for crypto.MD5
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	_ "crypto/sha512" // for crypto.SHA512
+	"crypto/subtle"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// The algorithms of password hashes. New passwords get PBKDF2, whose hash is 4 bytes of rounds, 16 of salt and 32 of
+// key. The others are RabbitMQ's: 4 bytes of salt, and one digest of the salt and the password.
+const (
+	PBKDF2 = "duemq_password_hashing_pbkdf2_sha256"
+	SHA256 = "rabbit_password_hashing_sha256"
+	SHA512 = "rabbit_password_hashing_sha512"
+	MD5    = "rabbit_password_hashing_md5"
+)
+
+const (
+	// PBKDF2 is chosen over a memory-hard hash so that a flood of logins gives the garbage collector no work.
+	defaultRounds = 600_000
+	maxRounds     = 10 * defaultRounds
+
+	roundsBytes    = 4
+	slowSaltBytes  = 16
+	quickSaltBytes = 4
+)
+
+var quickDigests = map[string]crypto.Hash{SHA256: crypto.SHA256, SHA512: crypto.SHA512, MD5: crypto.MD5}
+
+// hash is a stored password. The zero value matches none.
+type hash struct {
+	rounds    int         // of PBKDF2
+	digest    crypto.Hash // if there are no rounds
+	salt, sum []byte
+}
+
+// parseHash fails with the end of a sentence about the hash.
+func parseHash(encoded, algorithm string) (hash, error) {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	algorithm = cmp.Or(algorithm, SHA256)
+	digest, quick := quickDigests[algorithm]
+	switch {
+	case err != nil:
+		return hash{}, errors.New("is not base64")
+	case len(raw) == 0:
+		return hash{}, nil
+	case quick && len(raw) == quickSaltBytes+digest.Size():
+		return hash{digest: digest, salt: raw[:quickSaltBytes], sum: raw[quickSaltBytes:]}, nil
+	case !quick && algorithm != PBKDF2:
+		return hash{}, fmt.Errorf("has the algorithm %.80q, which is none of %s, %s, %s and %s", algorithm, SHA256, SHA512, MD5, PBKDF2)
+	case quick || len(raw) != roundsBytes+slowSaltBytes+sha256.Size:
+		return hash{}, fmt.Errorf("has %d bytes, so it was not made by %s", len(raw), algorithm)
+	}
+	rounds, rest := binary.BigEndian.Uint32(raw), raw[roundsBytes:]
+	if rounds == 0 || rounds > maxRounds {
+		return hash{}, fmt.Errorf("must have from 1 to %d rounds", maxRounds)
+	}
+	return hash{rounds: int(rounds), salt: rest[:slowSaltBytes], sum: rest[slowSaltBytes:]}, nil
+}
+
+func (h *hash) slow() bool { return h.rounds > 0 }
+
+func (h *hash) of(plain string) []byte {
+	if h.slow() {
+		key, _ := pbkdf2.Key(sha256.New, plain, h.salt, h.rounds, sha256.Size) // it fails only for other lengths
+		return key
+	}
+	digest := h.digest.New()
+	digest.Write(slices.Concat(h.salt, []byte(plain)))
+	return digest.Sum(nil)
+}
+
+func (h *hash) matches(plain string) bool {
+	return len(h.sum) > 0 && subtle.ConstantTimeCompare(h.of(plain), h.sum) == 1
+}
+
+func randomBytes(n int) []byte {
+	b := make([]byte, n)
+	_, _ = rand.Read(b) // documented never to fail
+	return b
+}
+
+// slowHash is a new hash by PBKDF2.
+func slowHash(plain string, rounds int) string {
+	h := hash{rounds: rounds, salt: randomBytes(slowSaltBytes)}
+	return base64.StdEncoding.EncodeToString(slices.Concat(binary.BigEndian.AppendUint32(nil, uint32(rounds)), h.salt, h.of(plain)))
+}
+
+// NewGuest returns the built-in administrator. Its password is public, so a slow hash would guard nothing.
+func NewGuest() User {
+	h := hash{digest: crypto.SHA256, salt: make([]byte, quickSaltBytes)}
+	return User{Guest, []Tag{Administrator}, base64.StdEncoding.EncodeToString(slices.Concat(h.salt, h.of(Guest))), SHA256}
+}

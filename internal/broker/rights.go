@@ -1,0 +1,151 @@
+package broker
+
+import (
+	"cmp"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// The rights that operations need. Those on exchanges, queues and bindings are RabbitMQ's, and are checked before
+// anything is looked up, so that a refusal does not tell what exists.
+
+// mayEnter answers for a foreign vhost as findVHost does for a missing one. Nobody has permissions in a missing one, so
+// both take this same path.
+func mayEnter(who *auth.Identity, vhostName string) error {
+	if who.Enters(vhostName) {
+		return nil
+	}
+	return refusal.New(refusal.NotFound, "vhost %s not found", vhostName)
+}
+
+// enter finds a vhost for somebody.
+func (c *core) enter(who *auth.Identity, vhostName string) (*vhost, error) {
+	if err := mayEnter(who, vhostName); err != nil {
+		return nil, err
+	}
+	return c.findVHost(vhostName)
+}
+
+// use is what somebody does with the pending and parked messages and the schedules of an exchange.
+type use uint8
+
+const (
+	looking  use = 1 << iota // needs read
+	adding                   // needs write
+	changing = looking | adding
+)
+
+func (u use) allowed(who *auth.Identity, vhostName, exchangeName string) bool {
+	return (u&adding == 0 || who.May(auth.Write, vhostName, exchangeName)) && (u&looking == 0 || who.May(auth.Read, vhostName, exchangeName))
+}
+
+// check is allowed with a refusal. Any goroutine may call it.
+func (u use) check(who *auth.Identity, vhostName, exchangeName string) (err error) {
+	if u&adding != 0 {
+		err = who.Need(auth.Write, "exchange", vhostName, exchangeName)
+	}
+	if err == nil && u&looking != 0 {
+		err = who.Need(auth.Read, "exchange", vhostName, exchangeName)
+	}
+	return err
+}
+
+// mayClaimOrigin refuses a message that would tell its consumers of an exchange to which its sender cannot publish.
+func mayClaimOrigin(who *auth.Identity, vhostName, exchangeName string, m *message.Message) error {
+	if string(m.Exchange) == exchangeName {
+		return nil
+	}
+	return adding.check(who, vhostName, string(m.Exchange))
+}
+
+// entranceFor returns an exchange that somebody may publish to.
+func (v *vhost) entranceFor(who *auth.Identity, name []byte) (*entrance, error) {
+	if err := adding.check(who, v.name, string(name)); err != nil {
+		return nil, err
+	}
+	return v.findEntrance(name)
+}
+
+// mayDisplace refuses a planned cancel, replace or keep unless its sender may read each exchange that would act on it.
+// A binding lends a publisher its way into an exchange, but no say over what others have left there.
+func (v *vhost) mayDisplace(who *auth.Identity) error {
+	c := v.core
+	if c.timing.Cancel == nil && c.timing.OnConflict == message.Add {
+		return nil
+	}
+	for _, holder := range c.routes.Held {
+		if err := looking.check(who, v.name, holder.Name()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *vhost) mayDeclareExchange(who *auth.Identity, spec exchange.Spec) error {
+	if spec.Name == "" {
+		return nil // the declaration refuses it to everybody
+	}
+	if err := who.Need(auth.Configure, "exchange", v.name, spec.Name); err != nil || v.topology.Lookup([]byte(spec.Name)) != nil {
+		return err
+	}
+	return v.mayDivert(who, "exchange", spec.Name, spec.Args, "alternate-exchange")
+}
+
+func (v *vhost) mayDeclareQueue(who *auth.Identity, spec queue.Spec) error {
+	if spec.Name == "" {
+		spec.Name = randomName("amq.gen-") // as good as the one that it will get
+	}
+	if err := who.Need(auth.Configure, "queue", v.name, spec.Name); err != nil || v.queues[spec.Name] != nil {
+		return err
+	}
+	return v.mayDivert(who, "queue", spec.Name, spec.Args, "x-dead-letter-exchange")
+}
+
+// mayDivert checks an argument by which a new queue or exchange sends messages on, as it would a binding.
+func (v *vhost) mayDivert(who *auth.Identity, kind, name string, args wire.Table, argument string) error {
+	for key, value := range args.All() { // a table may repeat a key
+		if target, isText := value.Text(); isText && string(key) == argument {
+			if err := cmp.Or(who.Need(auth.Read, kind, v.name, name), adding.check(who, v.name, string(target))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// mayBind is for making a binding and for removing one.
+func (v *vhost) mayBind(who *auth.Identity, b exchange.Binding) error {
+	kind := "queue"
+	if b.ToExchange {
+		kind = "exchange"
+	}
+	if err := who.Need(auth.Write, kind, v.name, b.Destination); err != nil || b.Source == "" {
+		return err // nobody may bind the default exchange
+	}
+	return who.Need(auth.Read, "exchange", v.name, b.Source)
+}
+
+// expel closes a user's connections.
+func (v *vhost) expel(name string, why error) {
+	for s := range v.sessions {
+		if s.client.Who.Name() == name {
+			s.fail(why, 0)
+		}
+	}
+}
+
+// reconsider applies a user's new rights to their open channels.
+func (v *vhost) reconsider(name string) {
+	for s := range v.sessions {
+		if s.client.Who.Name() == name {
+			for ch := range s.channels {
+				ch.reconsider()
+			}
+		}
+	}
+}
