@@ -41,6 +41,7 @@ type Options struct {
 	Queues    queue.Options
 	Scheduler scheduler.Options
 	Accounts  AccountOptions
+	Limits    LimitOptions
 }
 
 // Broker is a running broker. Its methods are safe for any goroutine.

@@ -2,7 +2,9 @@ package broker
 
 import (
 	"sync"
+	"unsafe"
 
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -35,7 +37,16 @@ type Batch struct {
 	next     int // the first that has not run
 	arena    []byte
 	bytes    int
+
+	methodBytes int
+
+	// What it is charged to until it has run, if anything.
+	payer        payer
+	chargedBytes int64
 }
+
+// payer is a pool, or an account in one.
+type payer interface{ Give(bytes int64) }
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
 
@@ -43,6 +54,9 @@ var batches = sync.Pool{New: func() any { return new(Batch) }}
 func NewBatch() *Batch { return batches.Get().(*Batch) }
 
 func (b *Batch) recycle() {
+	if b.payer != nil {
+		b.payer.Give(b.chargedBytes)
+	}
 	clear(b.commands)
 	*b = Batch{commands: b.commands[:0], arena: b.arena[:0]}
 	batches.Put(b)
@@ -50,6 +64,14 @@ func (b *Batch) recycle() {
 
 // Full reports whether the batch should be submitted before more is added.
 func (b *Batch) Full() bool { return len(b.commands) >= batchCommands || b.bytes >= batchBytes }
+
+// OwnBytes is the memory that the batch takes, apart from the bodies that Keep has not copied.
+func (b *Batch) OwnBytes() int64 {
+	return int64(cap(b.arena) + cap(b.commands)*int(unsafe.Sizeof(command{})) + b.methodBytes)
+}
+
+// ChargeTo has the batch give so many bytes back to the pool once it has run.
+func (b *Batch) ChargeTo(pool *memory.Pool, bytes int64) { b.payer, b.chargedBytes = pool, bytes }
 
 // Keep copies bytes into memory that lasts until the batch has run. It must not be used for a large body, which the
 // broker takes over instead of copying.
@@ -75,4 +97,5 @@ func (b *Batch) Settle(ch *Channel, cause wire.MethodID, tag uint64, multiple bo
 func (b *Batch) Run(ch *Channel, cause wire.MethodID, size int, run func() error) {
 	b.commands = append(b.commands, command{channel: ch, cause: cause, run: run})
 	b.bytes += size
+	b.methodBytes += size
 }

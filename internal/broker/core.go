@@ -32,6 +32,8 @@ type core struct {
 	counters  Counters
 	accounts  accounts
 	bridges   bridges
+	limits
+	alarms
 
 	now   int64 // rounded down to the millisecond
 	stamp int64 // rounded up
@@ -46,6 +48,9 @@ type core struct {
 
 func openCore(st *store.Store, o Options) (c *core, err error) {
 	c = &core{store: st, tx: st.Tx(), log: o.Log, bodies: bodies.Open(st.Tx()), vhosts: map[string]*vhost{}}
+	if err := c.openLimits(&o); err != nil {
+		return nil, err
+	}
 	if c.queues, err = queue.Open(c.tx, c.bodies, c, o.Queues); err != nil {
 		return nil, err
 	}
@@ -55,6 +60,7 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 		return nil, err
 	}
 	c.setTime(o.Now())
+	c.checkAlarms()
 	c.loadDefinitions()
 	c.loadAccounts(o.Accounts)
 	c.loadBridges()
@@ -82,15 +88,14 @@ func (c *core) take(a arrival) {
 // turn does a bounded share of each kind of work and commits it as one batch.
 func (c *core) turn(now time.Time) error {
 	c.setTime(now)
+	c.checkAlarms()
 	c.scheduler.Advance(c.now)
-	// Expiry comes first, so that a due message finds the place that an expired one has left.
-	c.tx.Allow(timerSteps)
-	c.queues.FireTimers()
-	c.queues.Tend(tendSteps / 4)
-	c.tx.Allow(timerSteps)
-	c.scheduler.Dispatch()
+	if !c.raised.critical {
+		c.fireTimers()
+	}
 	c.tx.Allow(commandSteps)
 	c.runSessions()
+	c.trimTransactions()
 	c.tx.Allow(commandSteps)
 	c.runCalls()
 	c.queues.Tend(tendSteps)
@@ -106,12 +111,28 @@ func (c *core) turn(now time.Time) error {
 	return nil
 }
 
+// fireTimers has expiry come first, so that a due message finds the place that an expired one has left.
+func (c *core) fireTimers() {
+	c.tx.Allow(timerSteps)
+	c.queues.FireTimers()
+	c.queues.Tend(tendSteps / 4)
+	c.tx.Allow(timerSteps)
+	c.scheduler.Dispatch()
+}
+
 // sleep is how long the loop may wait for something to arrive.
 func (c *core) sleep(now time.Time) time.Duration {
 	if c.runnable.Len() > 0 || c.calls.Len() > 0 {
 		return 0
 	}
-	wake := min(c.scheduler.Wake(), c.queues.Wake(), now.Add(maxSleep).UnixMilli())
+	longest := maxSleep
+	if c.raised.blocking() {
+		longest = watchPeriod // nothing tells the loop when there is room again
+	}
+	if c.raised.critical {
+		return longest
+	}
+	wake := min(c.scheduler.Wake(), c.queues.Wake(), now.Add(longest).UnixMilli())
 	return time.UnixMilli(wake).Sub(now)
 }
 

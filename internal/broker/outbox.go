@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -17,6 +20,13 @@ const (
 	deliveryBacklogBytes = 3 * unsyncedBytes // what waits for a sync is not the client's delay
 	replyBacklogBytes    = 8 << 20
 	eventBytes           = 160
+
+	// A session may have this part of what is left for all of them, but always a little. So the more clients stall, the
+	// less each can pin, and one that reads goes on.
+	outgoingShare     = 16
+	leastBacklogBytes = 16 << 10
+	// slowWrite is how long a write may take before the events behind it stop sharing their queues' pages.
+	slowWrite = 100 * time.Millisecond
 )
 
 // EventKind says which fields of an Event are set.
@@ -68,7 +78,8 @@ type Chunk struct {
 	Events []Event
 	after  uint64 // the batch that must be synced before they are sent
 	load
-	report bool // the loop wants to hear when they are written
+	account      *memory.Account // nil if it is charged to none
+	chargedBytes int64
 }
 
 // load is how much is on its way to a client.
@@ -88,6 +99,9 @@ type Outbox struct {
 	receipts fifo.List[queue.Receipt]
 	settled  int64 // receipts
 	stalled  bool  // something waits for the writer
+
+	account atomic.Pointer[memory.Account]
+	watched atomic.Bool // the loop wants to hear when the next chunk is written
 
 	mu     sync.Mutex
 	posted fifo.List[*Chunk]
@@ -109,7 +123,8 @@ func (o *Outbox) emit(e *Event, after uint64) {
 	}
 	o.open.Events = append(o.open.Events, *e)
 	o.open.after = max(o.open.after, after)
-	if size := int64(eventBytes + len(e.record) + len(e.body)); e.Kind == Deliver {
+	size := int64(eventBytes + len(e.record) + len(e.body))
+	if o.session.core.unpostedBytes += size; e.Kind == Deliver {
 		o.open.deliveryBytes += size
 		o.emitted.deliveryBytes += size
 	} else {
@@ -136,16 +151,40 @@ func (o *Outbox) await(r queue.Receipt) {
 }
 
 func (o *Outbox) deliveryBacklog() int64 { return o.emitted.deliveryBytes - o.doneDeliveryBytes.Load() }
-func (o *Outbox) replyBacklog() int64    { return o.emitted.replyBytes - o.doneReplyBytes.Load() }
 
 func (o *Outbox) hasRoomForDeliveries() bool {
-	return o.room(o.deliveryBacklog() < deliveryBacklogBytes)
+	return o.hasRoom(o.emitted.deliveryBytes, &o.doneDeliveryBytes, deliveryBacklogBytes)
 }
-func (o *Outbox) hasRoomForReplies() bool { return o.room(o.replyBacklog() < replyBacklogBytes) }
 
-func (o *Outbox) room(has bool) bool {
-	o.stalled = o.stalled || !has
-	return has
+func (o *Outbox) hasRoomForReplies() bool {
+	return o.hasRoom(o.emitted.replyBytes, &o.doneReplyBytes, replyBacklogBytes)
+}
+
+func (o *Outbox) hasRoom(emitted int64, done *atomic.Int64, most int64) bool {
+	most = min(most, max(o.session.core.outgoingFree()/outgoingShare, leastBacklogBytes))
+	if emitted-done.Load() < most {
+		return true
+	}
+	o.stalled = true
+	o.watched.Store(true)
+	return emitted-done.Load() < most // the writer may have finished before it was watched
+}
+
+// ChargeTo has the events from now on count against an account until they are written.
+func (o *Outbox) ChargeTo(account *memory.Account) { o.account.Store(account) }
+
+func (o *Outbox) charge(chunk *Chunk) {
+	if chunk.account = o.account.Load(); chunk.account == nil {
+		return
+	}
+	chunk.chargedBytes = chunk.deliveryBytes + chunk.replyBytes + eventBytes*int64(cap(chunk.Events)-len(chunk.Events))
+	chunk.account.Add(chunk.chargedBytes)
+	if chunk.account.Waited() > slowWrite {
+		// A record would keep its whole page in memory, which is a hundred times what it is counted as.
+		for i := range chunk.Events {
+			chunk.Events[i].record = bytes.Clone(chunk.Events[i].record)
+		}
+	}
 }
 
 // postEvents hands the turn's events to the writers, once its batch is committed.
@@ -154,7 +193,7 @@ func (c *core) postEvents() {
 		chunk := s.open
 		s.open = nil
 		chunk.after = min(chunk.after, c.tx.Committed()) // a turn that wrote nothing took no number
-		chunk.report = s.stalled || chunk.receipts > 0 || s.deliveryBacklog() >= deliveryBacklogBytes || s.replyBacklog() >= replyBacklogBytes
+		s.charge(chunk)
 		after := chunk.after
 		s.mu.Lock()
 		s.posted.Push(chunk)
@@ -162,7 +201,7 @@ func (c *core) postEvents() {
 		c.store.AfterSync(after, s.awaken)
 	}
 	clear(c.speaking)
-	c.speaking = c.speaking[:0]
+	c.speaking, c.unpostedBytes = c.speaking[:0], 0
 }
 
 // catchUp acts on the writer's progress.
@@ -204,12 +243,15 @@ func (o *Outbox) Done(done []*Chunk, written bool) {
 		if written {
 			o.writtenReceipts.Add(chunk.receipts)
 		}
-		report = report || chunk.report
+		if chunk.account != nil {
+			chunk.account.Give(chunk.chargedBytes)
+		}
+		report = report || chunk.receipts > 0
 		clear(chunk.Events)
 		*chunk = Chunk{Events: chunk.Events[:0]}
 		chunks.Put(chunk)
 	}
-	if report {
+	if len(done) > 0 && o.watched.Swap(false) || report {
 		o.session.broker.send(arrival{session: o.session})
 	}
 }

@@ -12,7 +12,7 @@ const batchesInFlight = 2
 
 // Session is a connection as the broker sees it: commands in, in order, and events out, in order.
 //
-// Submit and NewChannel are for the connection's reader, and the methods of Outbox for its writer. All others are for
+// Submit, its halves, Abandon and NewChannel are for the connection's reader, and the methods of Outbox for its writer. All others are for
 // functions given to Batch.Run.
 type Session struct {
 	Outbox
@@ -29,6 +29,7 @@ type Session struct {
 	channels map[*Channel]struct{}
 	owned    map[*queue.Queue]struct{}
 	txBytes  int
+	pressure
 }
 
 func (b *Broker) newSession(v *vhost, client Client) *Session {
@@ -44,14 +45,38 @@ func (b *Broker) newSession(v *vhost, client Client) *Session {
 // Submit hands a batch to the loop. It waits while the session's earlier batches have not run, which pushes back on
 // this client and on no other.
 func (s *Session) Submit(batch *Batch) error {
-	select {
-	case s.room <- struct{}{}:
-		s.broker.send(arrival{session: s, batch: batch})
-		return nil
-	case <-s.broker.done:
+	if !s.AwaitRoom(s.broker.done) {
 		return ErrStopped
 	}
+	s.Send(batch)
+	return nil
 }
+
+// AwaitRoom is the first half of Submit. It reports false if it had to wait and giveUp was closed.
+func (s *Session) AwaitRoom(giveUp <-chan struct{}) bool {
+	if s.TakeRoom() {
+		return true
+	}
+	select {
+	case s.room <- struct{}{}:
+		return true
+	case <-giveUp:
+		return false
+	}
+}
+
+// TakeRoom is AwaitRoom without the wait.
+func (s *Session) TakeRoom() bool {
+	select {
+	case s.room <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+// Send is the second half of Submit.
+func (s *Session) Send(batch *Batch) { s.broker.send(arrival{session: s, batch: batch}) }
 
 func (s *Session) schedule() {
 	if !s.queued {
@@ -68,6 +93,7 @@ func (c *core) runSessions() {
 		if !s.run() {
 			s.schedule()
 		}
+		s.countTransactions()
 	}
 }
 
@@ -82,8 +108,13 @@ func (s *Session) run() (rested bool) {
 				return false
 			}
 			s.steps.Pop()
-		case s.backlog.Len() == 0 || !s.closed && !s.hasRoomForReplies():
+		case s.backlog.Len() == 0:
 			return true
+		case !s.closed && s.mustWait():
+			if !s.abandoned.Load() {
+				return true
+			}
+			s.Close(nil)
 		default:
 			s.runCommand(s.backlog.Front())
 		}
@@ -113,6 +144,11 @@ func (s *Session) execute(cmd *command) error {
 	case cmd.run != nil:
 		// A method sees the queues as earlier commands left them, limits applied, and its reply follows their deliveries.
 		s.core.queues.Tend(commandSteps / 8)
+		if cmd.cause == wire.IDTxCommit {
+			if err := ch.checkDiskForCommit(); err != nil {
+				return err
+			}
+		}
 		return cmd.run()
 	case cmd.outcome != 0:
 		return ch.settle(cmd.tag, cmd.multiple, cmd.outcome)

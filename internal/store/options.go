@@ -8,6 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+
+	"github.com/duemq/duemq/internal/memory"
 )
 
 const (
@@ -15,33 +17,41 @@ const (
 	level0Sublevels = 48
 	memtables       = 3
 	blockBytes      = 32 << 10
+	// With less room, old logs are deleted. Reusing them makes syncs faster, but keeps four, each of any size.
+	recyclingRoom = 4 << 30
 )
 
 func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
+	room := measureRoom(o.FS, o.Dir)
+	memtable := room.memtableBytes()
 	opts := &pebble.Options{
-		FS:                          o.FS,
+		FS:                          reserve{o.FS, o.Dir, room.marks()},
+		MaxOpenFiles:                memory.StoreFiles(),
 		Comparer:                    comparer,
 		Lock:                        lock,
 		Logger:                      pebbleLog{o.Log},
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
 		CacheSize:                   memtables * memtableBytes, // shared with the memtables, of which two are usual
-		MemTableSize:                memtableBytes,
+		MemTableSize:                uint64(memtable),
 		MemTableStopWritesThreshold: memtables,
 		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
-		L0CompactionThreshold: level0Sublevels,
+		L0CompactionThreshold: int(room.part(32*memtable, 4, level0Sublevels)),
 		L0StopWritesThreshold: 200,
-		LBaseMaxBytes:         512 << 20,
+		LBaseMaxBytes:         room.part(32, 4<<20, 512<<20),
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
-	opts.TargetFileSizes[0] = 8 << 20
+	opts.TargetFileSizes[0] = max(memtable/4, 512<<10)
+	if room < recyclingRoom {
+		opts.Cleaner = thriftyCleaner{}
+	}
 	opts.Levels[0].BlockSize = blockBytes
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	// Timers are read once and then deleted, so compacting what has been read is wasted work.
 	opts.Experimental.ReadSamplingMultiplier = -1
 	opts.EventListener = &pebble.EventListener{BackgroundError: func(err error) {
-		if !errors.Is(err, errNotNow) {
+		if !errors.Is(err, errNotNow) && !errors.Is(err, errNoRoom) { // the disk alarm speaks for the second
 			o.Log.Error("storage error", "error", err)
 		}
 	}}
@@ -51,6 +61,15 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 	}
 	return opts
 }
+
+// thriftyCleaner deletes old files. Pebble reuses no log if its cleaner has the marker method of the one that archives,
+// which is embedded deeper so that it brings nothing else.
+type thriftyCleaner struct {
+	pebble.DeleteCleaner
+	archiving
+}
+
+type archiving struct{ pebble.ArchiveCleaner }
 
 // fatal is what pebbleLog panics with.
 type fatal struct{ error }

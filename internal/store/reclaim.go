@@ -2,10 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -19,6 +22,11 @@ const (
 	garbageBytes = 8 << 20
 	// sliceBytes bounds one compaction, since no other runs beside it.
 	sliceBytes = 64 << 20
+	// While the disk is short, it is looked at this often, and a slice is this part of the tables, so that it fits.
+	hurriedPeriod = time.Second
+	hurriedSlices = 32
+	// crowdedSublevels is a depth of level 0 from which more flushes would lead to a stop of all writes.
+	crowdedSublevels = 100
 )
 
 // reclaimer gives the disk back after a drain. Pebble compacts when writes push it to, so the last deletions of a busy
@@ -27,6 +35,10 @@ type reclaimer struct {
 	db     *pebble.DB
 	seen   uint64 // the bytes written, when last looked at
 	tidied uint64 // the bytes written, when last found tidy
+
+	hurried atomic.Bool
+	cleared uint64 // the bytes written, when a hurried compaction last succeeded
+
 	cancel context.CancelFunc
 	ended  sync.WaitGroup
 }
@@ -35,16 +47,22 @@ func startReclaimer(db *pebble.DB, log *slog.Logger) *reclaimer {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &reclaimer{db: db, cancel: cancel}
 	r.ended.Go(func() {
-		ticker := time.NewTicker(quietPeriod)
-		defer ticker.Stop()
-		for {
+		for lookedAt, pause := time.Now(), hurriedPeriod; ; {
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.C:
-				if err := r.look(ctx); err != nil && ctx.Err() == nil {
-					log.Error("cannot reclaim disk space", "error", err)
-				}
+			case <-time.After(pause):
+			}
+			var err error
+			switch start := time.Now(); {
+			case r.hurried.Load():
+				err = r.hurry(ctx)
+				pause = min(max(hurriedPeriod, time.Since(start)), quietPeriod) // leave the disk to the consumers too
+			case start.Sub(lookedAt) >= quietPeriod:
+				err, lookedAt, pause = r.look(ctx), start, hurriedPeriod
+			}
+			if err != nil && ctx.Err() == nil && !errors.Is(err, errNoRoom) {
+				log.Error("cannot reclaim disk space", "error", err)
 			}
 		}
 	})
@@ -60,7 +78,7 @@ func (r *reclaimer) look(ctx context.Context) error {
 	}
 	if unflushed := written != r.tidied; unflushed && m.Table.Local.LiveSize >= garbageBytes && (written == before || written-r.tidied >= quietBytes) {
 		r.tidied = written
-		_, err := r.db.AsyncFlush()
+		_, err := r.flush()
 		return err
 	}
 	garbage := m.Table.Garbage.PointDeletionsBytesEstimate + m.Table.Garbage.RangeDeletionsBytesEstimate
@@ -70,11 +88,40 @@ func (r *reclaimer) look(ctx context.Context) error {
 	if garbage < max(garbageBytes, m.Table.Local.LiveSize/4) {
 		return nil
 	}
-	return r.compact(ctx)
+	return r.compact(ctx, sliceBytes)
 }
 
-// compact rewrites every table, a slice of the keys at a time.
-func (r *reclaimer) compact(ctx context.Context) error {
+// hurry takes every deletion down to what it deletes, however busy the store is and however little that frees.
+func (r *reclaimer) hurry(ctx context.Context) error {
+	m := r.db.Metrics()
+	written, before := m.WAL.BytesIn+1, r.seen+1 // never 0, so that what an earlier run left is cleared too
+	if r.seen = m.WAL.BytesIn; written == r.cleared || written != before && m.Levels[0].Sublevels > crowdedSublevels {
+		return nil
+	}
+	flushed, err := r.flush()
+	if err != nil {
+		return err
+	}
+	select {
+	case <-flushed:
+	case <-ctx.Done():
+		return nil
+	}
+	if err = r.compact(ctx, min(m.Table.Local.LiveSize/hurriedSlices+1, sliceBytes)); err == nil {
+		r.cleared = written
+	}
+	return err
+}
+
+// flush starts a new log, which fails on a full disk. The next commit then fails too, and ends the store.
+func (r *reclaimer) flush() (flushed <-chan struct{}, err error) {
+	defer catchFatal(&err)
+	return r.db.AsyncFlush()
+}
+
+// compact rewrites the tables, a slice of the keys at a time. If one slice finds no room, the others may make some.
+func (r *reclaimer) compact(ctx context.Context, sliceBytes uint64) (err error) {
+	defer catchFatal(&err)
 	levels, err := r.db.SSTables()
 	if err != nil {
 		return err
@@ -83,13 +130,11 @@ func (r *reclaimer) compact(ctx context.Context) error {
 	slices.SortFunc(tables, func(a, b pebble.SSTableInfo) int { return bytes.Compare(a.Smallest.UserKey, b.Smallest.UserKey) })
 	from, size := []byte{partition}, uint64(0)
 	for _, table := range tables {
-		if to := table.Smallest.UserKey; size >= sliceBytes && bytes.Compare(from, to) < 0 {
-			if err := r.db.Compact(ctx, from, to, false); err != nil {
-				return err
-			}
+		if to := table.Smallest.UserKey; size >= sliceBytes && bytes.Compare(from, to) < 0 && ctx.Err() == nil {
+			err = cmp.Or(r.db.Compact(ctx, from, to, false), err)
 			from, size = to, 0
 		}
 		size += table.Size
 	}
-	return r.db.Compact(ctx, from, []byte{partition + 1}, false)
+	return cmp.Or(r.db.Compact(ctx, from, []byte{partition + 1}, false), err)
 }

@@ -26,6 +26,23 @@ const (
 
 var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }}
 
+// Lender accounts for the buffers that a Reader uses beyond its own small one.
+type Lender interface {
+	// Spare reports whether there are bytes for a buffer that would only save reads, and if so lends them.
+	Spare(bytes int) bool
+	// Borrow waits until there are bytes for a frame. Its error is the read's.
+	Borrow(bytes int) error
+	// Return takes back what either has lent.
+	Return(bytes int)
+}
+
+// plenty is the Lender that keeps no account.
+type plenty struct{}
+
+func (plenty) Spare(int) bool   { return true }
+func (plenty) Borrow(int) error { return nil }
+func (plenty) Return(int)       {}
+
 // Reader splits a stream into frames. It is not safe for concurrent use.
 //
 // Between frames the peer may stay silent for hours, so there the Reader always
@@ -35,8 +52,9 @@ var busyBuffers = sync.Pool{New: func() any { return new([busyBufferSize]byte) }
 // therefore reserves nothing.
 type Reader struct {
 	source     io.Reader
+	lender     Lender
 	frameMax   int
-	buf        []byte // idle, busy, or one made for a frame that outgrew busy
+	buf        []byte // idle, busy, or one made for a single frame
 	start, end int    // buf[start:end] is read but not yet returned
 	idle       []byte
 	busy       *[busyBufferSize]byte // nil unless it is buf
@@ -45,8 +63,11 @@ type Reader struct {
 // NewReader returns a Reader whose frame-max is [DefaultFrameMax].
 func NewReader(source io.Reader) *Reader {
 	idle := make([]byte, idleBufferSize)
-	return &Reader{source: source, frameMax: DefaultFrameMax, buf: idle, idle: idle}
+	return &Reader{source: source, lender: plenty{}, frameMax: DefaultFrameMax, buf: idle, idle: idle}
 }
+
+// SetLender must come before the first read.
+func (r *Reader) SetLender(lender Lender) { r.lender = lender }
 
 // SetFrameMax sets the negotiated limit; 0 means [DefaultFrameMax]. Like
 // RabbitMQ, the Reader holds only the payload to it, because some clients forget
@@ -116,7 +137,9 @@ func (r *Reader) fill(need int) error {
 
 func (r *Reader) read(need int) error {
 	for r.end-r.start < need {
-		r.makeRoom(need)
+		if err := r.makeRoom(need); err != nil {
+			return err
+		}
 		n, err := io.ReadAtLeast(r.source, r.buf[r.end:], 1)
 		r.end += n
 		if errors.Is(err, io.EOF) && r.end > r.start {
@@ -130,22 +153,32 @@ func (r *Reader) read(need int) error {
 }
 
 // makeRoom picks the buffer for the next read, and moves what is waiting to its front.
-func (r *Reader) makeRoom(need int) {
+func (r *Reader) makeRoom(need int) error {
 	switch waiting := r.end - r.start; {
 	case waiting == 0:
 		r.moveTo(r.idle, nil)
-	case r.end == idleBufferSize && len(r.buf) == idleBufferSize:
+	case r.end == idleBufferSize && r.onIdle() && r.lender.Spare(busyBufferSize):
 		busy := busyBuffers.Get().(*[busyBufferSize]byte)
 		r.moveTo(busy[:], busy)
 	case waiting == len(r.buf):
-		r.moveTo(make([]byte, min(need, 2*waiting)), nil)
+		size := min(need, 4*waiting)
+		if err := r.lender.Borrow(size); err != nil {
+			return err
+		}
+		r.moveTo(make([]byte, size), nil)
 	case r.start > 0:
 		r.moveTo(r.buf, r.busy)
 	}
+	return nil
 }
+
+func (r *Reader) onIdle() bool { return &r.buf[0] == &r.idle[0] }
 
 func (r *Reader) moveTo(buf []byte, busy *[busyBufferSize]byte) {
 	r.start, r.end = 0, copy(buf, r.buf[r.start:r.end])
+	if !r.onIdle() && &r.buf[0] != &buf[0] {
+		r.lender.Return(len(r.buf))
+	}
 	if r.busy != nil && r.busy != busy {
 		busyBuffers.Put(r.busy)
 	}

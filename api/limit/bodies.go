@@ -1,0 +1,82 @@
+package limit
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/duemq/duemq/internal/memory"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+const (
+	// copies is how often a request's bytes are in memory at once: as read, gathered, decoded and stored.
+	copies = 4
+	// pieceBytes is the most that is read before it is charged.
+	pieceBytes = 256 << 10
+	// roomPatience is how long a request waits for memory, which is well within the time that it has for its body.
+	roomPatience = 5 * time.Second
+)
+
+var errBusy = refusal.New(refusal.Unavailable, "too many large requests are under way; try again")
+
+// Bodies charges what a handler reads of each request to the broker's memory, until the handler returns. A read may so
+// wait, or fail with a refusal; and a client that stalls while memory is short has its time cut off.
+func Bodies(next http.Handler, shares *memory.Shares) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if 0 <= r.ContentLength && r.ContentLength <= memory.SmallBytes/copies {
+			next.ServeHTTP(w, r)
+			return
+		}
+		account := shares.Requests.Open(func() {
+			// Either fails only if the connection has ended already.
+			control := http.NewResponseController(w)
+			_ = control.SetReadDeadline(time.Now())
+			_ = control.SetWriteDeadline(time.Now().Add(refusalTime))
+		})
+		defer account.Close()
+		metered := *r // net/http looks at the body that it made
+		metered.Body = &body{ReadCloser: r.Body, ctx: r.Context(), account: account, size: max(r.ContentLength, 0), most: shares.RequestBytes}
+		next.ServeHTTP(answer{w, account}, &metered)
+	})
+}
+
+type body struct {
+	io.ReadCloser
+	ctx              context.Context
+	account          *memory.Account
+	size, read, most int64
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	if max(b.size, b.read) > b.most {
+		return 0, refusal.New(refusal.Invalid, "the request is larger than %d MiB, a sixteenth of the broker's memory limit; send less at a time", b.most>>20)
+	}
+	b.account.Await()
+	n, err := b.ReadCloser.Read(p[:min(len(p), pieceBytes)])
+	b.account.Moved(n)
+	b.read += int64(n)
+	wait, cancel := context.WithTimeout(b.ctx, roomPatience)
+	defer cancel()
+	if b.account.Take(int64(n)*copies, wait.Done()) != nil {
+		return 0, errBusy
+	}
+	return n, err
+}
+
+// answer notices a client that does not read its answer, which keeps its request in memory.
+type answer struct {
+	http.ResponseWriter
+	account *memory.Account
+}
+
+func (a answer) Write(p []byte) (int, error) {
+	a.account.Await()
+	n, err := a.ResponseWriter.Write(p)
+	a.account.Moved(n)
+	return n, err
+}
+
+// Unwrap is for http.ResponseController.
+func (a answer) Unwrap() http.ResponseWriter { return a.ResponseWriter }

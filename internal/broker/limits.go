@@ -1,0 +1,186 @@
+package broker
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"github.com/duemq/duemq/internal/memory"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// LimitOptions says how much of the machine the broker may take. Zero fields follow the machine.
+type LimitOptions struct {
+	MemoryBytes    int64
+	DiskLowBytes   int64 // the free space below which publishers are blocked
+	MaxConnections int   // over AMQP
+	// OwnsProcess lets the broker set Go's memory limit, and take the whole heap for its own.
+	OwnsProcess bool
+
+	// Shares is what Divide returned, if the caller needed it before the broker.
+	Shares *memory.Shares
+	// LiveHeap is a seam for tests.
+	LiveHeap func() int64
+}
+
+// Divide checks the options and shares out the memory.
+func (o LimitOptions) Divide() (*memory.Shares, error) {
+	if o.MaxConnections < 0 {
+		return nil, fmt.Errorf("a limit of %d connections is negative; give a positive one, or none", o.MaxConnections)
+	}
+	if o.DiskLowBytes != 0 && o.DiskLowBytes < store.MinLowBytes {
+		return nil, fmt.Errorf("a free disk limit of %d bytes is too low; give at least %d MiB, or none", o.DiskLowBytes, store.MinLowBytes>>20)
+	}
+	budget, err := memory.ChooseBudget(o.MemoryBytes)
+	if err != nil {
+		return nil, err
+	}
+	if o.OwnsProcess {
+		budget.Enforce()
+	}
+	return memory.Divide(budget, o.MaxConnections), nil
+}
+
+// limits is what the loop keeps of the broker-wide bounds.
+type limits struct {
+	shares           *memory.Shares
+	unpostedBytes    int64 // of this turn's events
+	transactionBytes int64
+	transacting      map[*Session]struct{}
+	diskWaiters      []*Session
+}
+
+// pressure is a session's part in those bounds.
+type pressure struct {
+	countedTxBytes int
+	awaitsDisk     bool
+
+	blocked, abandoned atomic.Bool
+}
+
+// Shares is the broker's memory budget, for the listeners to draw on.
+func (b *Broker) Shares() *memory.Shares { return b.core.shares }
+
+// openLimits also gives the queues their part, in o.
+func (c *core) openLimits(o *Options) (err error) {
+	if c.shares = o.Limits.Shares; c.shares == nil {
+		if c.shares, err = o.Limits.Divide(); err != nil {
+			return err
+		}
+	}
+	c.transacting = map[*Session]struct{}{}
+	c.openAlarms(o.Limits)
+	if o.Limits.OwnsProcess {
+		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source, "disk_free_mib", c.disk.LowBytes>>20,
+			"amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
+	}
+	return nil
+}
+
+func (c *core) outgoingFree() int64 { return c.shares.Outgoing.Free() - c.unpostedBytes }
+
+// Blocked reports whether the connection has published during an alarm, and waits for its end. Any goroutine may ask.
+func (s *Session) Blocked() bool { return s.blocked.Load() }
+
+// SetBlocked is for the connection's reader.
+func (s *Session) SetBlocked(blocked bool) { s.blocked.Store(blocked) }
+
+// Abandon says that the client has gone. Its commands still run, but if one would have to wait, the session ends instead.
+func (s *Session) Abandon() {
+	s.abandoned.Store(true)
+	s.broker.send(arrival{session: s})
+}
+
+// mustWait reports whether the next command has no room, for its reply or on the disk.
+//
+// The reader stops publishers when an alarm is raised. What it had passed on by then still runs if it fits, so that the
+// acks behind it do too.
+func (s *Session) mustWait() bool {
+	if !s.released.Load() && !s.hasRoomForReplies() {
+		s.chargeBacklog()
+		return true
+	}
+	batch := s.backlog.Front()
+	if batch.next == len(batch.commands) {
+		return false
+	}
+	cmd := &batch.commands[batch.next]
+	if cmd.cause != wire.IDBasicPublish || s.core.claimDisk(len(cmd.message.Body)) {
+		return false
+	}
+	if !s.awaitsDisk {
+		s.awaitsDisk = true
+		s.core.diskWaiters = append(s.core.diskWaiters, s)
+	}
+	return true
+}
+
+// chargeBacklog counts the commands that wait for a client to read among what it has not read. Otherwise it would keep
+// other publishers from the memory for incoming bytes.
+func (s *Session) chargeBacklog() {
+	account := s.account.Load()
+	for range s.backlog.Len() {
+		batch := s.backlog.Pop()
+		if account != nil && batch.payer != nil && batch.payer != payer(account) {
+			batch.payer.Give(batch.chargedBytes)
+			account.Add(batch.chargedBytes)
+			batch.payer = account
+		}
+		s.backlog.Push(batch)
+	}
+}
+
+func (c *core) wakeDiskWaiters() {
+	for _, s := range c.diskWaiters {
+		s.awaitsDisk = false
+		s.schedule()
+	}
+	clear(c.diskWaiters)
+	c.diskWaiters = c.diskWaiters[:0]
+}
+
+// checkDiskForCommit refuses a transaction whose messages, published before an alarm, no longer fit.
+func (ch *Channel) checkDiskForCommit() error {
+	if t := ch.transaction; t != nil && len(t.messages) > 0 && !ch.session.core.claimDisk(t.bytes) {
+		return refusal.New(refusal.Conflict, "the broker has too little disk space for this transaction")
+	}
+	return nil
+}
+
+// countTransactions follows each run of a session.
+func (s *Session) countTransactions() {
+	if s.txBytes == s.countedTxBytes {
+		return
+	}
+	s.core.transactionBytes += int64(s.txBytes - s.countedTxBytes)
+	if s.countedTxBytes = s.txBytes; s.txBytes > 0 {
+		s.core.transacting[s] = struct{}{}
+	} else {
+		delete(s.core.transacting, s)
+	}
+}
+
+// trimTransactions ends the largest open transactions while all together hold too much. Refusing the latest instead would
+// let one that is never committed keep everybody else out.
+func (c *core) trimTransactions() {
+	for c.transactionBytes > c.shares.TransactionBytes {
+		var largest *Channel
+		for s := range c.transacting {
+			for ch := range s.channels {
+				if ch.transaction != nil && (largest == nil || ch.transaction.bytes > largest.transaction.bytes) {
+					largest = ch
+				}
+			}
+		}
+		if largest == nil {
+			return
+		}
+		before, s := c.transactionBytes, largest.session
+		largest.fail(refusal.New(refusal.Invalid, "open transactions hold more than %d MiB, and this is the largest; commit more often",
+			c.shares.TransactionBytes>>20), 0)
+		if s.countTransactions(); c.transactionBytes == before {
+			return // its rollback waits behind other work
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Pool bounds bytes that are on their way between clients and the loop.
+//
+// An account is charged for what has arrived, not for what was announced, so a claim reserves nothing. The pool can then
+// fill with halves of messages, none of which would ever finish. So when it is full, one waiting account at a time may
+// overdraw it, until its message is whole. Accounts that have finished a message before wait in a line of their own,
+// with an overdraft of its own, so a crowd of newcomers does not hold up an established publisher.
+//
+// While the pool is short, it drops the accounts whose peers have stalled, largest first. Time that an account spends
+// waiting for the pool or for the disk is never held against it.
+type Pool struct {
+	size     int64
+	patience time.Duration
+	born     time.Time
+	used     atomic.Int64 // what accounts hold, and passed; written under mu
+
+	mu         sync.Mutex
+	passed     int64 // handed to the loop, which frees it without any client's help
+	accounts   map[*Account]struct{}
+	lines      [2]line // of newcomers, and of the established
+	sweeping   bool
+	shortSince time.Time
+}
+
+type line struct {
+	waiting   []*Account
+	overdrawn *Account
+	fromBack  bool // the overdraft goes to either end in turn, so neither a past crowd nor a steady one starves anybody
+}
+
+// NewPool returns an empty pool. Patience is how long a peer may stall while the pool is short.
+func NewPool(size int64, patience time.Duration) *Pool {
+	return &Pool{size: size, patience: patience, born: time.Now(), accounts: map[*Account]struct{}{}}
+}
+
+// Size is how many bytes the pool has.
+func (p *Pool) Size() int64 { return p.size }
+
+// Free is how many of them nobody holds. It is negative while the pool is overdrawn.
+func (p *Pool) Free() int64 { return p.size - p.used.Load() }
+
+// Give frees bytes that an account has passed on.
+func (p *Pool) Give(bytes int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.passed -= bytes
+	p.used.Add(-bytes)
+	p.serve()
+}
+
+func (p *Pool) waiters() int { return len(p.lines[0].waiting) + len(p.lines[1].waiting) }
+
+// mayOverdraw is false while the loop is behind, since waiting for it then makes room by itself.
+func (p *Pool) mayOverdraw() bool { return p.passed < p.size/2 }
+
+// serve lets waiting accounts go on, as far as there is room.
+func (p *Pool) serve() {
+	if p.waiters() == 0 {
+		return
+	}
+	for i := range p.lines {
+		l := &p.lines[i]
+		if l.overdrawn == nil && len(l.waiting) > 0 && p.mayOverdraw() {
+			if l.overdrawn, l.fromBack = l.waiting[0], !l.fromBack; l.fromBack {
+				l.overdrawn = l.waiting[len(l.waiting)-1]
+			}
+			l.overdrawn.heldBefore = l.overdrawn.held.Load()
+		}
+		if a := l.overdrawn; a != nil && a.wanted > 0 && p.mayOverdraw() {
+			a.endWait(nil)
+		}
+		for len(l.waiting) > 0 && l.waiting[0].wanted <= p.Free() {
+			l.waiting[0].endWait(nil)
+		}
+	}
+}
+
+// press notes that the pool is short, and sees to it that a sweep follows.
+func (p *Pool) press() {
+	if !p.sweeping {
+		p.sweeping, p.shortSince = true, time.Now()
+		time.AfterFunc(p.patience/8, p.sweep)
+	}
+}
+
+// sweep drops stalled accounts until most of the pool is free or in motion.
+func (p *Pool) sweep() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	patience := p.patience
+	if time.Since(p.shortSince) > 4*patience {
+		patience /= 4 // there is a crowd to get through
+	}
+	var stalled []*Account
+	staying := p.used.Load()
+	for a := range p.accounts {
+		if a.dropped {
+			staying -= a.held.Load()
+		} else if a.held.Load() > 0 && a.Stalled() > patience {
+			stalled = append(stalled, a)
+		}
+	}
+	slices.SortFunc(stalled, func(a, b *Account) int { return cmp.Compare(b.held.Load(), a.held.Load()) })
+	for _, a := range stalled {
+		if inTheWay := a.line.overdrawn == a && len(a.line.waiting) > 0; inTheWay || staying > p.size/4 {
+			staying -= a.held.Load()
+			a.dropped = true
+			a.drop()
+		}
+	}
+	if p.sweeping = p.waiters() > 0 || p.Free() <= 0; p.sweeping {
+		time.AfterFunc(p.patience/8, p.sweep)
+	}
+}

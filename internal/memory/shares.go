@@ -1,0 +1,101 @@
+package memory
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// The budget that each counted thing needs behind it. That is several times what it takes, since the pools and the
+// store live on the same budget.
+const (
+	connectionBytes     = 96 << 10
+	httpConnectionBytes = 256 << 10
+	channelBytes        = 16 << 10
+	consumerBytes       = 8 << 10
+)
+
+const (
+	manyDescriptors = 1 << 20
+	mostHandshakes  = 1024
+	// More incoming bytes than this would only wait longer for the disk.
+	mostIncomingBytes = 128 << 20
+	// leastGatherBytes lets a connection interleave two bodies of the largest size.
+	leastGatherBytes = 48 << 20
+
+	// A sender has no reason to pause within a message. A receiver may be at work on the one before.
+	senderPatience   = 2 * time.Second
+	receiverPatience = 5 * time.Second
+)
+
+// Shares is a budget, divided.
+type Shares struct {
+	Budget
+
+	Incoming *Pool // AMQP frames and bodies, until the loop has run them
+	Requests *Pool // HTTP bodies, until they are answered
+	Outgoing *Pool // deliveries and replies, until they are written
+
+	GatherBytes      int64 // the unfinished messages of one connection
+	RequestBytes     int64 // one HTTP body
+	TransactionBytes int64 // all open transactions
+	HeldBytes        int64 // the record of all unacknowledged messages
+
+	Connections, HTTPConnections, Channels Quota
+	Handshakes, Consumers                  int
+}
+
+// Divide shares out a budget. AMQP connections are limited to maxConnections unless that is 0, and always to what the
+// process has descriptors for.
+func Divide(b Budget, maxConnections int) *Shares { return divide(b, maxConnections, descriptors()) }
+
+func divide(b Budget, maxConnections, descriptors int) *Shares {
+	budget := b.BudgetBytes
+	incoming := min(budget/16, mostIncomingBytes)
+	s := &Shares{
+		Budget:   b,
+		Incoming: NewPool(incoming, senderPatience),
+		Requests: NewPool(incoming, senderPatience),
+		Outgoing: NewPool(budget/8, receiverPatience),
+
+		GatherBytes:      max(budget/16, leastGatherBytes),
+		RequestBytes:     budget / 16,
+		TransactionBytes: budget / 16,
+		HeldBytes:        budget / 8,
+		Consumers:        int(budget / consumerBytes),
+	}
+	if maxConnections == 0 {
+		maxConnections = int(budget / connectionBytes)
+	}
+	sockets := descriptors - 2*storeFiles(descriptors) // as many again for bridges, peers, backups and logs
+	s.Handshakes = min(mostHandshakes, sockets/8)
+	s.HTTPConnections.Most = min(int(budget/httpConnectionBytes), sockets/4)
+	s.Connections.Most = min(maxConnections, sockets-s.Handshakes-s.HTTPConnections.Most)
+	s.Channels.Most = int(budget / channelBytes)
+	return s
+}
+
+// StoreFiles is how many descriptors are kept for the store, whatever the clients do.
+func StoreFiles() int { return storeFiles(descriptors()) }
+
+func storeFiles(descriptors int) int { return min(1000, descriptors/8) }
+
+// Quota counts things of which there may be only so many. It is safe for any goroutine.
+type Quota struct {
+	Most  int
+	taken atomic.Int64
+}
+
+// Take counts one more, unless there are Most already.
+func (q *Quota) Take() bool {
+	if q.taken.Add(1) > int64(q.Most) {
+		q.taken.Add(-1)
+		return false
+	}
+	return true
+}
+
+// Give counts so many out.
+func (q *Quota) Give(count int) { q.taken.Add(-int64(count)) }
+
+// Taken is how many there are.
+func (q *Quota) Taken() int { return int(q.taken.Load()) }
