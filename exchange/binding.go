@@ -1,17 +1,29 @@
 package exchange
 
 import (
+	"strings"
+
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 )
 
 // Binding leads from an exchange to a queue or to another exchange. Every field
-// is part of its identity; the order of the arguments is not.
+// is part of its identity; the order of the arguments and the width of their
+// numbers are not.
 type Binding struct {
 	Source, Destination string
 	ToExchange          bool
 	Key                 string
 	Args                wire.Table
+}
+
+// Weight estimates the bytes that a binding takes beyond those of an ordinary
+// one: its arguments, and a node for each word of a long topic pattern.
+func (b Binding) Weight() int { return weight(b.Key, len(b.Args)) }
+
+func weight(key string, argsBytes int) int {
+	const ordinaryDots, nodeBytes = 7, 256
+	return argsBytes + nodeBytes*max(0, strings.Count(key, ".")-ordinaryDots)
 }
 
 // Bound is a binding that exists, or did until the call that returned it.
@@ -34,6 +46,7 @@ type endpoint[Q any] struct {
 	queue    Q
 	name     string
 	durable  bool
+	gone     bool // deleted, and its bindings are yet to be swept
 	inbound  roster[*binding[Q]]
 }
 
@@ -63,6 +76,9 @@ func (t *Topology[Q]) identify(b Binding) (bindingID[Q], error) {
 		return bindingID[Q]{}, errDefaultExchange
 	}
 	args, err := ownArgs(b.Args)
+	if args = widened(args); err == nil {
+		err = refusal.CheckArgsSize(args) // as it will be stored, and read again
+	}
 	id := bindingID[Q]{from: t.exchanges[b.Source], key: b.Key, args: string(args)}
 	if !b.ToExchange {
 		id.to = t.queues[b.Destination]
@@ -70,6 +86,29 @@ func (t *Topology[Q]) identify(b Binding) (bindingID[Q], error) {
 		id.to = &x.endpoint
 	}
 	return id, err
+}
+
+// widened gives every number its widest type, and every text the type of a
+// string. JSON keeps no such difference, and a client must be able to repeat or
+// undo a binding that was imported.
+func widened(args wire.Table) (wide wire.Table) {
+	for name, v := range args.All() {
+		if n, ok := v.Int(); ok {
+			v = wire.Int64(n)
+		} else if f, ok := v.Float(); ok {
+			v = wire.Float64(f)
+		} else if v.Tag == wire.TagBytes {
+			v.Tag = wire.TagString
+		}
+		wide = wide.Append(string(name), v)
+	}
+	return wide
+}
+
+// HasBinding reports whether a binding exists.
+func (t *Topology[Q]) HasBinding(b Binding) bool {
+	id, err := t.identify(b)
+	return err == nil && t.bindings[id] != nil
 }
 
 // Bind adds a binding, unless it exists already.
@@ -96,6 +135,7 @@ func (t *Topology[Q]) Bind(wanted Binding) (Bound, error) {
 		return Bound{}, err
 	}
 	t.bindings[id] = b
+	t.bytes += weight(id.key, len(id.args))
 	b.from.outbound.add(b, &b.inOutbound)
 	b.to.inbound.add(b, &b.inInbound)
 	bound := b.describe()
@@ -113,48 +153,5 @@ func (t *Topology[Q]) Unbind(unwanted Binding) (Removed, error) {
 	if b := t.bindings[id]; b != nil {
 		r.unbind(b)
 	}
-	return r.finish(), nil
-}
-
-// removal carries one removal through its consequences: an auto-delete exchange
-// goes with its last binding, and takes along the bindings that lead to it.
-// It keeps a work list, since such a chain can be of any length.
-type removal[Q any] struct {
-	topology *Topology[Q]
-	doomed   []*Exchange[Q] // already unnamed, but still bound
-	removed  Removed
-}
-
-func (r *removal[Q]) doom(x *Exchange[Q]) {
-	if r.topology.exchanges[x.spec.Name] == nil {
-		return
-	}
-	delete(r.topology.exchanges, x.spec.Name)
-	r.doomed = append(r.doomed, x)
-	r.removed.Exchanges = append(r.removed.Exchanges, x.spec)
-}
-
-func (r *removal[Q]) unbind(b *binding[Q]) {
-	delete(r.topology.bindings, b.bindingID)
-	b.from.matcher.remove(b)
-	b.from.outbound.remove(b.inOutbound)
-	b.to.inbound.remove(b.inInbound)
-	r.removed.Bindings = append(r.removed.Bindings, b.describe())
-	if b.from.spec.AutoDelete && len(b.from.outbound) == 0 {
-		r.doom(b.from)
-	}
-}
-
-func (r *removal[Q]) unbindAll(bindings *roster[*binding[Q]]) {
-	for len(*bindings) > 0 {
-		r.unbind(bindings.last())
-	}
-}
-
-func (r *removal[Q]) finish() Removed {
-	for i := 0; i < len(r.doomed); i++ {
-		r.unbindAll(&r.doomed[i].outbound)
-		r.unbindAll(&r.doomed[i].endpoint.inbound)
-	}
-	return r.removed
+	return r.sweep(), nil
 }

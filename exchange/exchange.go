@@ -6,7 +6,8 @@
 // that its owner can store that. It is generic over the owner's queue handle.
 //
 // Invariants:
-//   - Both ends of every binding exist: a binding goes when either end does.
+//   - A binding stops routing when either end is deleted. If the end had very
+//     many, they are cleared away by calls of [Topology.Sweep].
 //   - A refused call changes nothing. Refusals have RabbitMQ's texts.
 //   - Adding or removing a binding does not cost more as an exchange gets more
 //     of them, and a removed binding leaves nothing behind.
@@ -46,6 +47,17 @@ type Spec struct {
 	Args                          wire.Table
 }
 
+// RoutesAs is the type by which the exchange routes: its own, or the one that a
+// delayed exchange names.
+func (s Spec) RoutesAs() string {
+	if s.Type != DelayedMessage {
+		return s.Type
+	}
+	v, _ := s.Args.Get(argDelayedType)
+	text, _ := v.Text()
+	return string(text)
+}
+
 // Exchange is a declared exchange. It must not be routed from after its deletion.
 type Exchange[Q any] struct {
 	// WarnedOfDelay is the owner's, to log a misplaced x-delay only once.
@@ -54,6 +66,7 @@ type Exchange[Q any] struct {
 	spec      Spec
 	delayed   bool
 	alternate string // looked up at each use, as it need not exist; "" is none
+	policy    *Policy
 	keyFrom   string
 	endpoint  endpoint[Q]
 	outbound  roster[*binding[Q]]
@@ -107,7 +120,8 @@ func (x *Exchange[Q]) configure(resource string) error {
 	return err
 }
 
-func knownType(name string) bool {
+// KnownType reports whether there is a type of exchange of that name.
+func KnownType(name string) bool {
 	switch name {
 	case Direct, Fanout, Topic, Headers, ConsistentHash, DelayedMessage:
 		return true
@@ -123,7 +137,7 @@ func delayedType(args wire.Table) (string, error) {
 		return "", refusal.New(refusal.Invalid, "Invalid argument, '%s' can't be used for '%s'", DelayedMessage, argDelayedType)
 	case !isText:
 		return "", refusal.New(refusal.Invalid, "Invalid argument, '%s' must be an existing exchange type", argDelayedType)
-	case !knownType(name):
+	case !KnownType(name):
 		return "", refusal.New(refusal.Invalid, "unknown exchange type '%s'", name)
 	default:
 		return name, nil
@@ -144,6 +158,9 @@ func nameArg(args wire.Table, arg, resource string) (name string, present bool, 
 func ownArgs(args wire.Table) (wire.Table, error) {
 	if len(args) == 0 {
 		return nil, nil
+	}
+	if err := refusal.CheckArgsSize(args); err != nil {
+		return nil, err
 	}
 	normal, err := args.Normalize()
 	if err != nil {

@@ -77,13 +77,14 @@ func (h *hashMatcher[Q]) remove(b *binding[Q]) { h.destinations.remove(b.inMatch
 func (h *hashMatcher[Q]) match(m *message.Message, out *Routes[Q]) {
 	out.text = h.appendKey(out.text[:0], m)
 	key := scramble(hashOf(out.text))
+	out.Effort += len(h.destinations)
 	var winner *endpoint[Q]
 	earliest := math.Inf(1)
 	for i := range h.destinations {
 		d := &h.destinations[i].member
 		uniform := float64(int64(scramble(key^d.seed)>>11)) / (1 << 53)
 		// -ln(1-u) is never below u, so most draws lose without a logarithm.
-		if uniform > earliest*d.weight {
+		if uniform > earliest*d.weight || d.to.gone {
 			continue
 		}
 		if draw := -math.Log1p(-uniform) / d.weight; draw < earliest {

@@ -139,6 +139,7 @@ func (h *headersMatcher[Q]) match(m *message.Message, out *Routes[Q]) {
 func (h *headersMatcher[Q]) tryTerm(name []byte, v wire.Value, out *Routes[Q]) {
 	out.text = appendTerm(out.text[:0], name, v)
 	for _, listed := range h.byTerm[string(out.text)] {
+		out.Effort++
 		if c := listed.member; c.satisfiesRule(out.headers) {
 			out.reach(c.rule.to)
 		}

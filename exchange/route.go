@@ -11,6 +11,9 @@ type Routes[Q any] struct {
 	Held []*Exchange[Q]
 	// MetDelayed reports whether any delayed exchange was reached, held or not.
 	MetDelayed bool
+	// Effort counts the bindings and pattern words that were tried, each of which
+	// takes some nanoseconds.
+	Effort int
 
 	pass      uint64         // stamps what this message has visited
 	matched   bool           // a binding of the exchange in hand has matched
@@ -36,7 +39,7 @@ func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, ou
 	t.pass++
 	out.pass = t.pass
 	out.Queues, out.Held, out.exchanges = out.Queues[:0], out.Held[:0], out.exchanges[:0]
-	out.MetDelayed = false
+	out.MetDelayed, out.Effort = false, 0
 	out.keys = m.Keys(out.keys[:0])
 
 	out.reach(&from.endpoint)
@@ -50,6 +53,7 @@ func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, ou
 			}
 		}
 		out.matched = false
+		out.Effort += len(out.keys)
 		x.matcher.match(m, out)
 		if !out.matched && x.alternate != "" {
 			if alternate := t.exchanges[x.alternate]; alternate != nil {
@@ -61,8 +65,11 @@ func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, ou
 
 // reach records a match that leads to a queue or an exchange.
 func (r *Routes[Q]) reach(to *endpoint[Q]) {
+	if to.gone {
+		return
+	}
 	r.matched = true
-	if to.pass == r.pass {
+	if r.Effort++; to.pass == r.pass {
 		return
 	}
 	to.pass = r.pass

@@ -64,6 +64,9 @@ func (t *topicMatcher[Q]) nodeOf(pattern string) *topicNode[Q] {
 		return node
 	}
 	for word := range strings.SplitSeq(pattern, ".") {
+		if word == "#" && node.word == "#" {
+			continue // two in a row match what one does
+		}
 		child := node.child(word)
 		if child == nil {
 			child = &topicNode[Q]{parent: node, word: word}
@@ -104,6 +107,7 @@ func (t *topicMatcher[Q]) matchKey(key []byte, out *Routes[Q]) {
 		}
 		t.step++
 		next = next[:0]
+		out.Effort += len(live)
 		for _, node := range live {
 			if node.word == "#" {
 				next = t.enter(next, node, out)

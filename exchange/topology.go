@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -20,6 +21,10 @@ type Topology[Q any] struct {
 	queues    map[string]*endpoint[Q]
 	bindings  map[bindingID[Q]]*binding[Q]
 	pass      uint64 // counts the calls of Route
+	bytes     int    // as in Size
+
+	leaving fifo.List[*endpoint[Q]] // deleted, and still bound
+	haunted map[endName]int         // how many of those had each name
 }
 
 // New returns a topology that has the default exchange and the amq.* ones.
@@ -29,6 +34,7 @@ func New[Q any](vhost string) *Topology[Q] {
 		exchanges: map[string]*Exchange[Q]{},
 		queues:    map[string]*endpoint[Q]{},
 		bindings:  map[bindingID[Q]]*binding[Q]{},
+		haunted:   map[endName]int{},
 	}
 	for _, spec := range []Spec{
 		{Name: "", Type: Direct},
@@ -50,6 +56,19 @@ func reserved(name string) bool { return strings.HasPrefix(name, "amq.") }
 
 func (t *Topology[Q]) resource(name string) string {
 	return refusal.Resource("exchange", name, t.vhost)
+}
+
+// Size is how much a topology holds.
+type Size struct {
+	Exchanges, Queues, Bindings int
+	// Bytes is the memory that those counts do not account for: the arguments of
+	// exchanges, and the Weight of bindings.
+	Bytes int
+}
+
+// Size counts the built-in exchanges too.
+func (t *Topology[Q]) Size() Size {
+	return Size{len(t.exchanges), len(t.queues), len(t.bindings), t.bytes}
 }
 
 // Lookup returns the exchange of that name, or nil.
@@ -75,7 +94,7 @@ func (t *Topology[Q]) Check(name string) error {
 
 // Declare creates an exchange, or checks that the existing one is equivalent.
 func (t *Topology[Q]) Declare(spec Spec) (created bool, err error) {
-	if !knownType(spec.Type) {
+	if !KnownType(spec.Type) {
 		return false, refusal.New(refusal.Invalid, "unknown exchange type '%s'", spec.Type)
 	}
 	if spec.Name == "" {
@@ -104,6 +123,7 @@ func (t *Topology[Q]) create(spec Spec) error {
 		return err
 	}
 	t.exchanges[spec.Name] = x
+	t.bytes += len(spec.Args)
 	return nil
 }
 
@@ -141,7 +161,7 @@ func (t *Topology[Q]) Delete(name string, ifUnused bool) (Removed, error) {
 	}
 	r := removal[Q]{topology: t}
 	r.doom(x)
-	return r.finish(), nil
+	return r.sweep(), nil
 }
 
 // AddQueue makes a queue known, to be bound and to be reached through the
@@ -159,10 +179,13 @@ func (t *Topology[Q]) RemoveQueue(name string) Removed {
 	r := removal[Q]{topology: t}
 	if queue := t.queues[name]; queue != nil {
 		delete(t.queues, name)
-		r.unbindAll(&queue.inbound)
+		t.dismiss(queue)
 	}
-	return r.finish()
+	return r.sweep()
 }
+
+// Unordered yields every exchange, without the cost of sorting them.
+func (t *Topology[Q]) Unordered() iter.Seq[*Exchange[Q]] { return maps.Values(t.exchanges) }
 
 // Exchanges yields every exchange, the built-in ones too, in order of name.
 // The topology must not change meanwhile.
@@ -182,7 +205,7 @@ func (t *Topology[Q]) Bindings() iter.Seq[Binding] {
 	return func(yield func(Binding) bool) {
 		for x := range t.Exchanges() {
 			for _, b := range x.outbound {
-				if !yield(b.member.describe().Binding) {
+				if !b.member.to.gone && !yield(b.member.describe().Binding) {
 					return
 				}
 			}

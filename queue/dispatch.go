@@ -103,6 +103,9 @@ func (l *Ledger) deliver(at slot, c *Consumer, autoAck bool) {
 			d.Body = m.Body
 		}
 	}
+	if q.set.counters.Delivered++; d.Redelivered {
+		q.set.counters.Redelivered++
+	}
 	if autoAck {
 		d.Receipt = Receipt{at}
 	} else {

@@ -69,9 +69,13 @@ func (l *level) mortalHead() (slot, bool) {
 
 // Renew restarts the wait after which a queue with x-expires is deleted.
 func (q *Queue) Renew() {
-	q.usedAt = q.set.stamp
+	q.usedAt = q.set.stamp - q.set.skipped
 	q.attend()
 }
+
+// Skip says that the clock has stepped forward, or the machine has slept. Nobody could use a queue in that time, so it
+// does not count towards x-expires.
+func (s *Set) Skip(ms int64) { s.skipped += ms }
 
 // rest sets the alarm of a queue that has nothing to do now, or ends it if it has been unused for too long.
 func (q *Queue) rest() {
@@ -88,7 +92,7 @@ func (q *Queue) rest() {
 		}
 	}
 	if q.rules.Expires != unset && q.Consumers() == 0 && !s.stopping {
-		end := q.usedAt + q.rules.Expires
+		end := q.usedAt + s.skipped + q.rules.Expires
 		// Messages that are overdue get their dead-lettering first.
 		if end <= s.now && !s.behind {
 			s.owner.Unused(q)

@@ -52,6 +52,7 @@ func (l *level) decode(record []byte) error {
 	l.mark, l.latest = position(r.Uint()), int64(r.Uint())
 	l.ready, l.delivered, l.cursor, l.storedTo = l.count, l.mark, l.floor, l.tail
 	l.queue.ready += l.count
+	l.queue.set.ready += l.count
 	l.queue.readyBytes += l.bytes
 	return r.Err()
 }
@@ -72,14 +73,17 @@ func (l *level) tally(s state, sign, size int64) {
 		l.ready += sign
 		l.queue.ready += sign
 		l.queue.readyBytes += sign * size
-		fallthrough
+		l.queue.set.ready += sign
 	case held:
-		l.count += sign
-		l.bytes += sign * size
+		l.queue.set.unacked += sign
 	case waiting:
 		l.waiting += sign
+		return
 	case gone:
+		return
 	}
+	l.count += sign
+	l.bytes += sign * size
 }
 
 func (l *level) append(m *message.Message, ttl int64) slot {

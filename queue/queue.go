@@ -31,14 +31,16 @@ type Queue struct {
 	set   *Set
 	id    uint64
 	spec  Spec
-	rules Rules
+	rules Rules // by its arguments and its policy
+
+	policy *Policy
 
 	levels            []*level // highest priority first
 	ready, readyBytes int64
 	highRun           int // how many messages in a row came from the highest level
 
 	consumers consumers
-	usedAt    int64
+	usedAt    int64 // less what the clock had skipped by then
 	alarm     timewheel.Entry[func()]
 
 	refills                    int // requeues that span turns; newer messages must not overtake what they have yet to put back
@@ -164,8 +166,12 @@ func (q *Queue) kill(at slot, reason message.Reason) {
 	if q.rules.HasDeadLetterExchange || reason == message.DeliveryLimit {
 		m = at.message()
 	}
-	at.remove()
-	if m != nil {
-		q.set.owner.Dead(q, m, reason)
+	if at.remove(); reason == message.Expired {
+		q.set.counters.Expired++
 	}
+	if m == nil {
+		q.set.counters.Dropped++
+		return
+	}
+	q.set.owner.Dead(q, m, reason)
 }

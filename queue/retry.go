@@ -29,6 +29,7 @@ func (at slot) settle(o Outcome) {
 	case q.deleted: // its messages are cleared away with it
 	case o == Acked:
 		at.remove()
+		q.set.counters.Acked++
 	case o == Discarded:
 		q.kill(at, message.Rejected)
 	case !q.set.stopping:

@@ -1,10 +1,8 @@
 package queue
 
 import (
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
@@ -50,7 +48,22 @@ var comparedArgs = slices.Concat(classicOnly, quorumOnly, []string{
 
 // ParseRules reads and checks the values of a queue's arguments. Unknown arguments are ignored.
 func ParseRules(spec Spec) (Rules, error) {
-	a := arguments{table: spec.Args, resource: spec.Resource()}
+	a := arguments{table: spec.Args, resource: spec.Resource(), err: refusal.CheckArgsSize(spec.Args)}
+	r := a.rules()
+	switch {
+	case r.HasDeadLetterKey && !r.HasDeadLetterExchange:
+		a.refuse("x-dead-letter-routing-key", "it needs x-dead-letter-exchange")
+	case a.retryType() != retryDisabled && r.Retry == (Retry{}):
+		a.refuse("x-delayed-retry-type", "it needs an x-delayed-retry-min above 0")
+	case r.Retry.MaxMs < r.Retry.MinMs:
+		a.refuse("x-delayed-retry-max", "%d is below x-delayed-retry-min", r.Retry.MaxMs)
+	}
+	return r, a.err
+}
+
+// rules checks each value by itself. Whether they fit together is another matter, since a policy may give some and the
+// arguments the rest.
+func (a *arguments) rules() Rules {
 	r := Rules{
 		Quorum:          a.queueType(),
 		MaxPriority:     uint8(max(0, a.integer("x-max-priority", 0, math.MaxUint8))),
@@ -66,9 +79,6 @@ func ParseRules(spec Spec) (Rules, error) {
 	}
 	r.DeadLetterExchange, r.HasDeadLetterExchange = a.name("x-dead-letter-exchange")
 	r.DeadLetterKey, r.HasDeadLetterKey = a.name("x-dead-letter-routing-key")
-	if r.HasDeadLetterKey && !r.HasDeadLetterExchange {
-		a.refuse("x-dead-letter-routing-key", "it needs x-dead-letter-exchange")
-	}
 	if r.Quorum && !a.has("x-delivery-limit") {
 		r.DeliveryLimit = quorumDeliveryLimit
 	}
@@ -78,14 +88,30 @@ func ParseRules(spec Spec) (Rules, error) {
 	a.choice("x-queue-leader-locator", "client-local", "balanced", "random", "least-leaders")
 	a.integer("x-quorum-initial-group-size", 1, math.MaxInt64)
 	a.integer("x-queue-version", 1, 2)
-	return r, a.err
+	return r
+}
+
+// The types of queue, and the argument that chooses one.
+const (
+	Classic = "classic"
+	Quorum  = "quorum"
+	ArgType = "x-queue-type"
+)
+
+// Type is the type that the arguments ask for, or Classic if they name none.
+func (s Spec) Type() string {
+	v, _ := s.Args.Get(ArgType)
+	if text, ok := v.Text(); ok {
+		return string(text)
+	}
+	return Classic
 }
 
 func (r *Rules) typeName() string {
 	if r.Quorum {
-		return "quorum"
+		return Quorum
 	}
-	return "classic"
+	return Classic
 }
 
 // CheckType refuses a new queue whose properties or arguments belong to the other type of queue.
@@ -125,7 +151,7 @@ func (q *Queue) CheckEquivalent(spec Spec, rules Rules) error {
 	if err := refusal.CompareField("auto_delete", resource, spec.AutoDelete, q.spec.AutoDelete); err != nil {
 		return err
 	}
-	if err := refusal.CompareField("x-queue-type", resource, rules.typeName(), q.rules.typeName()); err != nil {
+	if err := refusal.CompareField(ArgType, resource, rules.typeName(), q.rules.typeName()); err != nil {
 		return err
 	}
 	for _, name := range comparedArgs {
@@ -144,99 +170,4 @@ func (sub *Subscription) ReadArgs(args wire.Table, q *Queue) error {
 	}
 	sub.TimeoutMs = max(0, a.integer("x-consumer-timeout", 0, message.MaxDelay))
 	return a.err
-}
-
-// arguments reads typed values out of a table, and keeps the first refusal.
-type arguments struct {
-	table    wire.Table
-	resource string
-	err      error
-}
-
-func (a *arguments) refuse(name, format string, args ...any) {
-	if a.err == nil {
-		a.err = refusal.New(refusal.Invalid, "invalid arg '%s' for %s: %s", name, a.resource, fmt.Sprintf(format, args...))
-	}
-}
-
-func (a *arguments) has(name string) bool {
-	_, present := a.table.Get(name)
-	return present
-}
-
-func (a *arguments) integer(name string, lowest, highest int64) int64 {
-	v, present := a.table.Get(name)
-	n, ok := v.Int()
-	switch {
-	case !present:
-		return unset
-	case !ok:
-		a.refuse(name, "expected integer, got %s", v.TypeName())
-	case n < lowest:
-		a.refuse(name, "%d is below %d", n, lowest)
-	case n > highest:
-		a.refuse(name, "%d is above %d", n, highest)
-	}
-	return n
-}
-
-func (a *arguments) boolean(name string) bool {
-	v, present := a.table.Get(name)
-	b, ok := v.Bool()
-	if present && !ok {
-		a.refuse(name, "expected bool, got %s", v.TypeName())
-	}
-	return b
-}
-
-// choice returns the index of the word given, or 0 if none is.
-func (a *arguments) choice(name string, words ...string) int {
-	v, present := a.table.Get(name)
-	text, _ := v.Text()
-	i := slices.Index(words, string(text))
-	if present && i < 0 {
-		a.refuse(name, "%s is not one of %s", v, strings.Join(words, ", "))
-	}
-	return max(i, 0)
-}
-
-// name reads an exchange name or a routing key.
-func (a *arguments) name(name string) (string, bool) {
-	v, present := a.table.Get(name)
-	text, ok := v.Text()
-	if present && !ok && a.err == nil {
-		a.err = refusal.WrongType(name, a.resource, v)
-	}
-	if len(text) > wire.MaxShortString {
-		a.refuse(name, "longer than %d bytes", wire.MaxShortString)
-	}
-	return string(text), present
-}
-
-func (a *arguments) queueType() (quorum bool) {
-	const classic, stream = 0, 2
-	kind := a.choice("x-queue-type", "classic", "quorum", "stream")
-	if kind == stream {
-		a.refuse("x-queue-type", "DueMQ has no stream queues; use classic or quorum")
-	}
-	return kind != classic
-}
-
-func (a *arguments) retry() Retry {
-	const disabled, failed, returned = 0, 2, 3
-	kind := a.choice("x-delayed-retry-type", "disabled", "all", "failed", "returned")
-	lowest, highest := a.integer("x-delayed-retry-min", 0, message.MaxTTL), a.integer("x-delayed-retry-max", 0, message.MaxTTL)
-	if highest == unset {
-		highest = lowest
-	}
-	switch {
-	case kind == disabled:
-	case lowest <= 0:
-		a.refuse("x-delayed-retry-type", "it needs an x-delayed-retry-min above 0")
-	case highest < lowest:
-		a.refuse("x-delayed-retry-max", "%d is below x-delayed-retry-min", highest)
-	default:
-		return Retry{AfterReturned: kind != failed, AfterFailed: kind != returned, MinMs: lowest, MaxMs: highest}
-	}
-	return Retry{}
 }

@@ -57,6 +57,10 @@ type Set struct {
 
 	now   int64 // rounded down: what is due by now has happened
 	stamp int64 // rounded up: what starts now is never cut short
+	skipped int64 // how far the clock has stepped forward, in all
+
+	counters       Counters
+	ready, unacked int64
 
 	wheel   *timewheel.Wheel         // a timer for each page that has one, in a lane for each queue
 	alarms  timewheel.Levels[func()] // the timers that a restart sets afresh

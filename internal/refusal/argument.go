@@ -6,6 +6,18 @@ import (
 	"github.com/duemq/duemq/internal/wire"
 )
 
+// MaxArgsBytes is the largest table of arguments that a queue, an exchange or a
+// binding may have, as AMQP encodes it.
+const MaxArgsBytes = 16 << 10
+
+// CheckArgsSize refuses a table that is larger than MaxArgsBytes.
+func CheckArgsSize(args wire.Table) error {
+	if len(args) > MaxArgsBytes {
+		return New(Invalid, "arguments of %d bytes are larger than the limit of %d", len(args), MaxArgsBytes)
+	}
+	return nil
+}
+
 // Inequivalent refuses a redeclaration that differs from what exists. The
 // resource comes from Resource. The two values are shown as given, so they
 // bring their own quotes, as those from DescribeArg do.

@@ -1,0 +1,33 @@
+package queue
+
+// Counters count what has happened in all the queues since the Set was opened.
+type Counters struct {
+	Delivered, Redelivered int64 // the second are among the first
+	Acked                  int64 // by a consumer, or by being written to one that does not ack
+	Expired                int64
+	Dropped                int64 // expired, rejected or over a limit, with no dead-letter exchange
+}
+
+// Counters reads the counts.
+func (s *Set) Counters() Counters { return s.counters }
+
+// Held is how many messages all the queues have, with those of deleted queues until they are cleared away.
+func (s *Set) Held() (ready, unacked int64) { return s.ready, s.unacked }
+
+// Depth is what a queue holds. The bytes are those of the bodies.
+type Depth struct {
+	Ready, Unacked           int64
+	Waiting                  int64 // for a delayed retry
+	ReadyBytes, UnackedBytes int64
+}
+
+// Depth reads the kept counts.
+func (q *Queue) Depth() Depth {
+	d := Depth{Ready: q.ready, Unacked: -q.ready, ReadyBytes: q.readyBytes, UnackedBytes: -q.readyBytes}
+	for _, l := range q.levels {
+		d.Unacked += l.count
+		d.UnackedBytes += l.bytes
+		d.Waiting += l.waiting
+	}
+	return d
+}

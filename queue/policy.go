@@ -1,0 +1,111 @@
+package queue
+
+import "github.com/duemq/duemq/internal/wire"
+
+// argPrefix turns a policy's key into the name of the argument that says the same.
+const argPrefix = "x-"
+
+// policyKey says how a key of a policy applies.
+type policyKey struct {
+	lowerHolds bool // against an argument, which otherwise wins
+	quorumOnly bool
+}
+
+var policyKeys = map[string]policyKey{
+	"max-length":              {lowerHolds: true},
+	"max-length-bytes":        {lowerHolds: true},
+	"overflow":                {},
+	"message-ttl":             {lowerHolds: true},
+	"expires":                 {lowerHolds: true},
+	"dead-letter-exchange":    {},
+	"dead-letter-routing-key": {},
+	"dead-letter-strategy":    {quorumOnly: true},
+	"delivery-limit":          {lowerHolds: true, quorumOnly: true},
+	"consumer-timeout":        {lowerHolds: true},
+	"delayed-retry-type":      {},
+	"delayed-retry-min":       {},
+	"delayed-retry-max":       {},
+}
+
+// IsPolicyKey reports whether a key of a policy concerns queues.
+func IsPolicyKey(key string) bool {
+	_, known := policyKeys[key]
+	return known
+}
+
+// Policy is what a policy means to a queue. It never changes, and many queues share it.
+type Policy struct {
+	name       string
+	definition wire.Table
+	args       wire.Table // the definition, as arguments
+	quorumOnly bool
+}
+
+// NewPolicy checks the keys of a definition that concern queues, and ignores the others. The resource names the policy
+// in a refusal.
+func NewPolicy(name, resource string, definition wire.Table) (*Policy, error) {
+	p := &Policy{name: name, definition: definition}
+	for key, v := range definition.All() {
+		if how, known := policyKeys[string(key)]; known {
+			p.args = p.args.Append(argPrefix+string(key), v)
+			p.quorumOnly = p.quorumOnly || how.quorumOnly
+		}
+	}
+	a := arguments{table: p.args, resource: resource, policy: true}
+	if retry := a.rules().Retry; retry.MaxMs < retry.MinMs {
+		a.refuse("x-delayed-retry-max", "%d is below delayed-retry-min", retry.MaxMs)
+	}
+	return p, a.err
+}
+
+// Suits reports whether the policy can apply to a queue. As in RabbitMQ, one with a key that only quorum queues take
+// passes over a classic queue altogether.
+func (p *Policy) Suits(q *Queue) bool { return q.rules.Quorum || !p.quorumOnly }
+
+// over returns the arguments that a queue would need to behave, by itself, as it does under the policy.
+func (p *Policy) over(args wire.Table) wire.Table {
+	if p == nil {
+		return args
+	}
+	for name, v := range p.args.All() {
+		own, has := args.Get(string(name))
+		if !has || policyKeys[string(name[len(argPrefix):])].lowerHolds && lower(v, own) {
+			args = args.With(string(name), v)
+		}
+	}
+	return args
+}
+
+// lower compares without signs, since a negative delivery limit is no limit.
+func lower(a, b wire.Value) bool {
+	x, _ := a.Int()
+	y, _ := b.Int()
+	return uint64(x) < uint64(y)
+}
+
+// SetPolicy puts the queue under a policy, or under none if p is nil. The new rules reach the messages that it has.
+func (q *Queue) SetPolicy(p *Policy) {
+	if p == q.policy || q.deleted {
+		return
+	}
+	old, a := q.rules, arguments{table: p.over(q.spec.Args)} // both sides have been checked
+	q.policy, q.rules = p, a.rules()
+	q.set.tx.Spend(len(a.table))
+	if q.rules.Expires != old.Expires {
+		q.Renew()
+	}
+	if q.rules.ConsumerTimeout != old.ConsumerTimeout {
+		for _, c := range q.consumers.all {
+			q.set.alarms.Set(&c.ledger.alarm, q.set.now)
+		}
+	}
+	q.attend()
+}
+
+// Policy returns the name and the definition of the policy in force, if any.
+func (q *Queue) Policy() (name string, definition wire.Table) {
+	if q.policy == nil {
+		return "", nil
+	}
+	return q.policy.name, q.policy.definition
+}
