@@ -53,6 +53,9 @@ func (q *Queue) Consume(l *Ledger, sub Subscription) (*Consumer, error) {
 	if q.rules.Quorum && l.prefetch > 0 {
 		return nil, refusal.New(refusal.NotImplemented, "%s does not support global qos", q.spec.Resource())
 	}
+	if err := q.set.admitConsumer(l); err != nil {
+		return nil, err
+	}
 	i, found := slices.BinarySearchFunc(cs.tiers, sub.Priority, func(t *tier, p int64) int { return cmp.Compare(p, t.priority) })
 	if !found {
 		cs.tiers = slices.Insert(cs.tiers, i, &tier{priority: sub.Priority})
@@ -97,6 +100,8 @@ func (c *Consumer) SetPrefetch(limit int) {
 
 func (c *Consumer) detach() {
 	c.cancelled = true
+	c.queue.set.taken.consumers--
+	c.queue.set.tx.Spend(len(c.ledger.consumers) + len(c.queue.consumers.all)) // both are searched
 	c.ledger.consumers = slices.DeleteFunc(c.ledger.consumers, func(other *Consumer) bool { return other == c })
 }
 
@@ -130,7 +135,7 @@ func (c *Consumer) credit() int {
 	if c.AutoAck {
 		return math.MaxInt32
 	}
-	credit := MaxUnacked - l.unacked
+	credit := l.room()
 	if c.Prefetch > 0 {
 		credit = min(credit, c.Prefetch-c.unacked)
 	}

@@ -43,7 +43,7 @@ func (q *Queue) deliverHead() bool {
 		return false
 	}
 	at, ok := q.head()
-	if !ok || at.expired() {
+	if !ok || at.expired() || q.mustWait(at) {
 		return false
 	}
 	c := q.nextConsumer()
@@ -65,7 +65,7 @@ func (q *Queue) dispatch() {
 func (q *Queue) Get(l *Ledger, autoAck bool) (found, done bool) {
 	q.Renew()
 	for !q.paused() {
-		if q.ready == 0 || q.set.stopping || l.unacked >= MaxUnacked {
+		if q.ready == 0 || q.set.stopping || l.room() <= 0 {
 			return false, true
 		}
 		at, ok := q.head()
@@ -73,6 +73,9 @@ func (q *Queue) Get(l *Ledger, autoAck bool) (found, done bool) {
 			break
 		}
 		if !at.expired() {
+			if q.mustWait(at) {
+				return false, true
+			}
 			l.deliver(at, nil, autoAck)
 			return true, true
 		}

@@ -50,7 +50,7 @@ func (at slot) expired() bool { return at.deadline() <= at.page.set().now }
 // expireHead takes out one head that has expired.
 func (q *Queue) expireHead() bool {
 	for _, l := range q.levels {
-		if at, ok := l.mortalHead(); ok && at.expired() {
+		if at, ok := l.mortalHead(); ok && at.expired() && !q.expiryPaused() {
 			q.kill(at, message.Expired)
 			return true
 		}

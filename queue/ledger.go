@@ -24,6 +24,7 @@ type Ledger struct {
 	holdings  []holding // by tag; settled ones stay for a while as holes
 	holes     int
 	promises  []uint64 // the tags that a transaction has settled
+	promised  uint64   // every tag up to this one is among them, or settled
 	refilling *Queue   // the one to which an unfinished Settle is requeueing
 	alarm     timewheel.Entry[func()]
 	delivery  Delivery
@@ -141,7 +142,7 @@ func (l *Ledger) release(i int, o Outcome) {
 	l.holdings[i] = holding{tag: h.tag}
 	l.holes++
 	slot{h.page, int(h.index)}.settle(o)
-	wasFull := l.unacked >= MaxUnacked || l.prefetch > 0 && l.consumed >= l.prefetch
+	wasFull := l.unacked >= MaxUnacked || l.unacked == FewUnacked && l.set.Hoarded() || l.prefetch > 0 && l.consumed >= l.prefetch
 	if l.unacked--; h.consumer != nil {
 		l.consumed--
 		h.consumer.unacked--
@@ -174,12 +175,16 @@ func (l *Ledger) tidy() {
 // Promise is Settle for a transaction: it only notes the outcome. It returns the size of the records that Commit will
 // have to write anew.
 func (l *Ledger) Promise(tags Tags, o Outcome) (bytes int) {
+	if tags.first <= l.promised+1 { // or each of many multiple acks would walk all that the earlier ones did
+		tags.first, l.promised = l.promised+1, max(l.promised, tags.last)
+	}
 	for i := l.search(tags.first); i < len(l.holdings) && l.holdings[i].tag <= tags.last; i++ {
 		if h := &l.holdings[i]; h.page != nil && h.promised == 0 {
 			if h.promised = o; o != Acked {
 				bytes += int(h.page.entries[h.index].length)
 			}
 			l.promises = append(l.promises, h.tag)
+			l.set.tx.Spend(0)
 		}
 	}
 	return bytes
@@ -191,7 +196,7 @@ func (l *Ledger) Commit() {
 		i := l.search(tag)
 		l.release(i, l.holdings[i].promised)
 	}
-	l.promises = nil
+	l.promises, l.promised = nil, 0
 	l.tidy()
 }
 
@@ -200,7 +205,7 @@ func (l *Ledger) Rollback() {
 	for _, tag := range l.promises {
 		l.holdings[l.search(tag)].promised = 0
 	}
-	l.promises = nil
+	l.promises, l.promised = nil, 0
 }
 
 // timeoutMs is how long the message may be held, or 0 or less for ever.

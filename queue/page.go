@@ -54,6 +54,7 @@ type page struct {
 	histories map[int]history
 
 	live, held int32
+	heldCost   int32 // what it counts against Room.HeldBytes while it has a held message
 	scan       int32 // no message before this is ready
 	timer      int64 // when its timer in the wheel is due, or 0
 

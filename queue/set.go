@@ -42,6 +42,7 @@ type Options struct {
 	PageBytes  int // the size of a page, unless one message is larger; the default is 32 KiB
 	CacheBytes int // the default is 16 MiB
 	Wheel      timewheel.Options
+	Room       Room
 }
 
 // Set is all the queues of a broker, and what they share.
@@ -54,6 +55,7 @@ type Set struct {
 	owner  Owner
 	ids    *store.Counter
 	queues map[uint64]*Queue
+	taken  occupancy
 
 	now   int64 // rounded down: what is due by now has happened
 	stamp int64 // rounded up: what starts now is never cut short

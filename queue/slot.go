@@ -26,11 +26,11 @@ func (at slot) become(next state) {
 	p.level.tally(next, 1, int64(e.bodySize))
 	p.set().tx.Spend(0)
 	if previous == held {
-		p.held--
+		p.countHeld(-1)
 	}
 	switch next {
 	case held:
-		p.held++
+		p.countHeld(1)
 		return // nothing stored has changed
 	case ready:
 		p.scan = min(p.scan, int32(at.index))
