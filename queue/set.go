@@ -57,8 +57,8 @@ type Set struct {
 	queues map[uint64]*Queue
 	taken  occupancy
 
-	now   int64 // rounded down: what is due by now has happened
-	stamp int64 // rounded up: what starts now is never cut short
+	now     int64 // rounded down: what is due by now has happened
+	stamp   int64 // rounded up: what starts now is never cut short
 	skipped int64 // how far the clock has stepped forward, in all
 
 	counters       Counters

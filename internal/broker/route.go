@@ -130,7 +130,9 @@ func (v *vhost) carry(x *entrance, m *message.Message, from origin) fate {
 func (v *vhost) forward(exchangeName string, m *message.Message, from origin) {
 	x := v.topology.Lookup([]byte(exchangeName))
 	if x == nil {
-		v.park(exchangeName, scheduler.NoExchange, "", m)
+		if from != due || !v.toBridge(exchangeName, m) {
+			v.park(exchangeName, scheduler.NoExchange, "", m)
+		}
 		return
 	}
 	if from == due {
