@@ -162,6 +162,10 @@ func TestAutoDeleteCascadesUpAChainOfAnyLength(t *testing.T) {
 	expect(t, "routed", v.send("amq.fanout", ""), "a b")
 	expect(t, "while one binding is left", len(v.RemoveQueue("a").Exchanges), 0)
 	removed := v.RemoveQueue("b")
+	for v.Sweeping() {
+		more := v.Sweep()
+		removed.Exchanges, removed.Bindings = append(removed.Exchanges, more.Exchanges...), append(removed.Bindings, more.Bindings...)
+	}
 	expect(t, "exchanges", len(removed.Exchanges), length)
 	expect(t, "bindings", len(removed.Bindings), length+1)
 	expect(t, "the ordinary exchange", v.Check("amq.fanout"), nil)
