@@ -94,6 +94,7 @@ func (l *Ledger) deliver(at slot, c *Consumer, autoAck bool) {
 		d.After = 0
 	}
 	d.Left = q.ready
+	q.count().delivered(d.Redelivered)
 	if q.rules.Quorum {
 		d.Returns = at.page.histories[at.index].returns
 		if q.highRun++; at.page.level.priority == 0 {

@@ -39,6 +39,7 @@ type Queue struct {
 	ready, readyBytes int64
 	highRun           int // how many messages in a row came from the highest level
 
+	meter     meter
 	consumers consumers
 	usedAt    int64 // less what the clock had skipped by then
 	alarm     timewheel.Entry[func()]
@@ -93,6 +94,7 @@ func (q *Queue) Force(m *message.Message) {
 		taker.ledger.deliver(at, taker, taker.AutoAck)
 	}
 	q.set.pushes++
+	q.count().Published++
 	q.attend()
 }
 

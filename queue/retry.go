@@ -28,6 +28,7 @@ func (at slot) settle(o Outcome) {
 	switch q := at.queue(); {
 	case q.deleted: // its messages are cleared away with it
 	case o == Acked:
+		q.count().Acked++
 		at.remove()
 		q.set.counters.Acked++
 	case o == Discarded:

@@ -1,0 +1,81 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/queue"
+)
+
+// VHostTotals counts what is in a vhost.
+type VHostTotals struct {
+	VHost                                    string
+	Queues, Exchanges, Connections, Channels int
+	queue.Status                                   // summed over the queues that exist now
+	Pending, Parked                          int64 // whether their exchanges exist or not
+}
+
+// SumTotals adds up the totals of several vhosts.
+func SumTotals(all []VHostTotals) (sum VHostTotals) {
+	for _, t := range all {
+		sum = VHostTotals{
+			Queues: sum.Queues + t.Queues, Exchanges: sum.Exchanges + t.Exchanges,
+			Connections: sum.Connections + t.Connections, Channels: sum.Channels + t.Channels,
+			Status: sum.Plus(t.Status), Pending: sum.Pending + t.Pending, Parked: sum.Parked + t.Parked,
+		}
+	}
+	return sum
+}
+
+// Totals counts what is in one vhost, or for "" in each that the user sees, in order of name. Connections and channels
+// are those that the user could list.
+func (b *Broker) Totals(ctx context.Context, who *auth.Identity, vhostName string) ([]VHostTotals, error) {
+	var all []VHostTotals
+	err := b.survey(ctx, func(c *core, step func() bool) error {
+		vhosts, err := c.seenVHosts(who, vhostName)
+		if err != nil {
+			return err
+		}
+		all = make([]VHostTotals, len(vhosts))
+		byName := make(map[string]*VHostTotals, len(vhosts))
+		for i, v := range vhosts {
+			if byName[v.name] = &all[i]; !step() || !v.addUp(&all[i], who, step) {
+				return nil
+			}
+		}
+		for count := range c.scheduler.EveryCount() {
+			if t := byName[count.VHost]; t != nil {
+				t.Pending, t.Parked = t.Pending+count.Pending, t.Parked+count.Parked
+			}
+			if !step() {
+				break
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(all, func(a, b VHostTotals) int { return cmp.Compare(a.VHost, b.VHost) })
+	return all, nil
+}
+
+func (v *vhost) addUp(t *VHostTotals, who *auth.Identity, step func() bool) (finished bool) {
+	t.VHost, t.Queues, t.Exchanges = v.name, len(v.queues), v.topology.ExchangeCount()
+	for _, q := range v.queues {
+		if t.Status = t.Plus(q.Status()); !step() {
+			return false
+		}
+	}
+	for s := range v.connections {
+		if watches(who, s.user()) {
+			t.Connections, t.Channels = t.Connections+1, t.Channels+len(s.channels)
+		}
+		if !step() {
+			return false
+		}
+	}
+	return true
+}
