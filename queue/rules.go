@@ -107,13 +107,6 @@ func (s Spec) Type() string {
 	return Classic
 }
 
-func (r *Rules) typeName() string {
-	if r.Quorum {
-		return Quorum
-	}
-	return Classic
-}
-
 // CheckType refuses a new queue whose properties or arguments belong to the other type of queue.
 func (r *Rules) CheckType(spec Spec) error {
 	foreign := quorumOnly
@@ -122,7 +115,7 @@ func (r *Rules) CheckType(spec Spec) error {
 	}
 	for _, name := range foreign {
 		if _, present := spec.Args.Get(name); present {
-			return refusal.New(refusal.Invalid, "invalid arg '%s' for %s of queue type rabbit_%s_queue", name, spec.Resource(), r.typeName())
+			return refusal.New(refusal.Invalid, "invalid arg '%s' for %s of queue type rabbit_%s_queue", name, spec.Resource(), spec.Type())
 		}
 	}
 	var property string
@@ -142,20 +135,20 @@ func (r *Rules) CheckType(spec Spec) error {
 }
 
 // CheckEquivalent refuses a second declaration that differs from the first.
-func (q *Queue) CheckEquivalent(spec Spec, rules Rules) error {
+func (s Spec) CheckEquivalent(spec Spec) error {
 	resource := spec.Resource()
 	// RabbitMQ makes an exclusive queue transient, whatever is asked.
-	if err := refusal.CompareField("durable", resource, spec.Lasts(), q.spec.Lasts()); err != nil {
+	if err := refusal.CompareField("durable", resource, spec.Lasts(), s.Lasts()); err != nil {
 		return err
 	}
-	if err := refusal.CompareField("auto_delete", resource, spec.AutoDelete, q.spec.AutoDelete); err != nil {
+	if err := refusal.CompareField("auto_delete", resource, spec.AutoDelete, s.AutoDelete); err != nil {
 		return err
 	}
-	if err := refusal.CompareField(ArgType, resource, rules.typeName(), q.rules.typeName()); err != nil {
+	if err := refusal.CompareField(ArgType, resource, spec.Type(), s.Type()); err != nil {
 		return err
 	}
 	for _, name := range comparedArgs {
-		if err := refusal.CompareArg(name, resource, spec.Args, q.spec.Args); err != nil {
+		if err := refusal.CompareArg(name, resource, spec.Args, s.Args); err != nil {
 			return err
 		}
 	}

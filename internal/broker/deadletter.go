@@ -14,12 +14,14 @@ type overflow struct {
 
 // Dead takes a message that has left a queue, in the batch that removed it.
 func (c *core) Dead(q *queue.Queue, m *message.Message, reason message.Reason) {
-	if !q.Rules().HasDeadLetterExchange {
-		c.vhosts[q.Spec().VHost].park("", scheduler.DeliveryLimit, q.Name(), m)
-		return
+	switch v := c.home(q); {
+	case v == nil: // it goes with its vhost
+	case !q.Rules().HasDeadLetterExchange:
+		v.park("", scheduler.DeliveryLimit, q.Name(), m)
+	default:
+		c.deadLetter(q, m, reason)
+		c.deadLetterOverflow()
 	}
-	c.deadLetter(q, m, reason)
-	c.deadLetterOverflow()
 }
 
 func (c *core) deadLetter(q *queue.Queue, m *message.Message, reason message.Reason) {
@@ -30,6 +32,27 @@ func (c *core) deadLetter(q *queue.Queue, m *message.Message, reason message.Rea
 		Exchange: rules.DeadLetterExchange, RoutingKey: rules.DeadLetterKey, HasRoutingKey: rules.HasDeadLetterKey,
 	}, c.letterBuf)
 	c.vhosts[q.Spec().VHost].forward(rules.DeadLetterExchange, m, deadLetter)
+}
+
+// relay returns the dead letter that the queues in c.routes get, and whether those that dead-letter may have it.
+//
+// The trail keeps one copy from going round in a circle, but not copies from making copies: ten queues that expire into
+// one fanout exchange would make millions. So the trail also counts how much the message has multiplied.
+func (v *vhost) relay(x *entrance, m *message.Message) (_ *message.Message, spent bool) {
+	relays := 0
+	for _, q := range v.core.routes.Queues {
+		if v.core.tx.Spend(len(m.Trail)); q.Rules().HasDeadLetterExchange && !m.Trail.Contains(q.Name()) {
+			relays++
+		}
+	}
+	switch {
+	case !m.MayFork(relays):
+		v.park(x.Name(), scheduler.Cycle, "", m)
+		return m, true
+	case relays > 1:
+		return m.Forked(relays), false
+	}
+	return m, false
 }
 
 // refused decides what becomes of the copy that a full queue did not take.

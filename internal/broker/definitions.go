@@ -3,8 +3,10 @@ package broker
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -16,6 +18,7 @@ const (
 	exchangeKind = "e"
 	queueKind    = "q"
 	bindingKind  = "b"
+	policyKind   = "p"
 )
 
 // The flags in definitions.
@@ -65,27 +68,79 @@ func (v *vhost) storeQueue(q *queue.Queue) {
 	v.core.tx.Put(v.key(queueKind, q.Name()), store.AppendBytes(record, []byte(q.Spec().Args)))
 }
 
-// forget deletes the records of what the topology has removed.
-func (v *vhost) forget(removed exchange.Removed) {
-	for _, spec := range removed.Exchanges {
-		if spec.Durable {
-			v.core.tx.Remove(v.key(exchangeKind, spec.Name))
-		}
+func (v *vhost) store() {
+	v.core.tx.Put(v.key(vhostKind), appendTexts(appendTexts(nil, v.about.Description, v.about.DefaultQueueType), v.about.Tags...))
+}
+
+func (v *vhost) storePolicy(p Policy) {
+	record := store.AppendUints(appendTexts(nil, p.Pattern, p.ApplyTo, string(p.Definition)), uint64(p.Priority))
+	v.core.tx.Put(v.key(policyKind, p.Name), record)
+}
+
+// erase deletes the vhost's record, and those of its topology and policies, however many they are.
+func (v *vhost) erase() {
+	v.core.tx.Remove(v.key(vhostKind))
+	for _, kind := range [...]string{exchangeKind, queueKind, bindingKind, policyKind} {
+		lower, upper := definitionBounds(kind, v.name)
+		v.core.tx.Check(v.core.tx.Pebble().DeleteRange(lower, upper, nil))
 	}
-	for _, bound := range removed.Bindings {
-		if bound.Durable {
-			v.core.tx.Remove(v.bindingKey(bound.Binding))
-		}
+}
+
+// Each of these reads a record from what follows the vhost's name in its key, and from its value.
+
+func readTable(r *store.Record) wire.Table { return append(wire.Table(nil), r.Bytes()...) }
+
+func readVHost(name string, value *store.Record) VHost {
+	h := VHost{Name: name, DefaultQueueType: queue.Classic}
+	if len(value.Rest) > 0 {
+		h.Description, h.DefaultQueueType = string(value.Bytes()), string(value.Bytes())
 	}
+	for len(value.Rest) > 0 {
+		h.Tags = append(h.Tags, string(value.Bytes()))
+	}
+	return h
+}
+
+func readPolicy(vhostName string, key, value *store.Record) Policy {
+	return Policy{
+		VHost: vhostName, Name: string(key.Bytes()),
+		Pattern: string(value.Bytes()), ApplyTo: string(value.Bytes()), Definition: readTable(value), Priority: int(value.Uint()),
+	}
+}
+
+func readExchange(key, value *store.Record) exchange.Spec {
+	flags := value.Uint()
+	return exchange.Spec{
+		Name: string(key.Bytes()), Type: string(value.Bytes()), Args: readTable(value),
+		Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Internal: flags&internalFlag != 0,
+	}
+}
+
+func readQueue(vhostName string, key, value *store.Record) (id uint64, spec queue.Spec) {
+	id, flags := value.Uint(), value.Uint()
+	return id, queue.Spec{VHost: vhostName, Name: string(key.Bytes()), Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Args: readTable(value)}
+}
+
+func readBinding(key *store.Record) exchange.Binding {
+	return exchange.Binding{
+		Source: string(key.Bytes()), ToExchange: string(key.Bytes()) == toExchange,
+		Destination: string(key.Bytes()), Key: string(key.Bytes()), Args: readTable(key),
+	}
+}
+
+// definitionBounds is the range of the keys that start with the names.
+func definitionBounds(names ...string) (lower, upper []byte) {
+	lower = store.Definitions.Key(nil, names...)
+	// What follows is a length as a varint, and no name is long enough to start one with ten of these.
+	return lower, append(slices.Clip(lower), "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"...)
 }
 
 // definitions yields the rest of the key, and the value, of each record whose key starts with the names.
 func (c *core) definitions(names ...string) iter.Seq2[*store.Record, *store.Record] {
-	prefix := store.Definitions.Key(nil, names...)
+	lower, upper := definitionBounds(names...)
 	return func(yield func(key, value *store.Record) bool) {
-		// What follows the prefix is a length as a varint, and no name is long enough to start one with ten of these.
-		for key, value := range c.tx.Scan(prefix, append(prefix[:len(prefix):len(prefix)], "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"...)) {
-			k, v := store.Record{Rest: key[len(prefix):]}, store.Record{Rest: value}
+		for key, value := range c.tx.Scan(lower, upper) {
+			k, v := store.Record{Rest: key[len(lower):]}, store.Record{Rest: value}
 			if !yield(&k, &v) || !c.tx.Check(k.Err()) || !c.tx.Check(v.Err()) {
 				return
 			}
@@ -95,43 +150,55 @@ func (c *core) definitions(names ...string) iter.Seq2[*store.Record, *store.Reco
 
 // loadDefinitions restores all the topology before the first turn, so that whatever fell due meanwhile finds it.
 func (c *core) loadDefinitions() {
-	for key := range c.definitions(vhostKind) {
+	for key, value := range c.definitions(vhostKind) {
 		v := c.addVHost(string(key.Bytes()))
+		v.about = readVHost(v.name, value)
 		if err := v.load(); err != nil {
 			c.tx.Check(fmt.Errorf("cannot restore vhost %q: %w", v.name, err))
 		}
 	}
 	if _, seeded := c.tx.Read(seededKey); !seeded {
 		c.tx.Put(seededKey, nil)
-		c.createVHost(DefaultVHost)
+		c.putVHost(VHost{Name: DefaultVHost})
 	}
 }
 
 func (v *vhost) load() error {
-	table := func(r *store.Record) wire.Table { return append(wire.Table(nil), r.Bytes()...) }
+	for key, value := range v.core.definitions(policyKind, v.name) {
+		p, err := readPolicy(v.name, key, value).compile()
+		if err != nil {
+			return err
+		}
+		v.addPolicy(p)
+	}
 	for key, value := range v.core.definitions(exchangeKind, v.name) {
-		flags := value.Uint()
-		if _, err := v.topology.Declare(exchange.Spec{
-			Name: string(key.Bytes()), Type: string(value.Bytes()), Args: table(value),
-			Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Internal: flags&internalFlag != 0,
-		}); err != nil {
+		if _, err := v.topology.Declare(readExchange(key, value)); err != nil {
 			return err
 		}
 	}
+	for x := range v.topology.Unordered() {
+		v.governExchange(x)
+	}
 	for key, value := range v.core.definitions(queueKind, v.name) {
-		id, flags := value.Uint(), value.Uint()
-		spec := queue.Spec{VHost: v.name, Name: string(key.Bytes()), Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Args: table(value)}
+		id, spec := readQueue(v.name, key, value)
 		rules, err := queue.ParseRules(spec)
 		if err != nil {
 			return err
 		}
 		v.addQueue(v.core.queues.Restore(id, spec, rules))
 	}
+	defer v.recount()
+	return v.loadBindings()
+}
+
+// loadBindings removes those that lack an end: a stop has cut their sweep short.
+func (v *vhost) loadBindings() error {
 	for key := range v.core.definitions(bindingKind, v.name) {
-		if _, err := v.topology.Bind(exchange.Binding{
-			Source: string(key.Bytes()), ToExchange: string(key.Bytes()) == toExchange,
-			Destination: string(key.Bytes()), Key: string(key.Bytes()), Args: table(key),
-		}); err != nil {
+		b := readBinding(key)
+		_, err := v.topology.Bind(b)
+		if kind, _ := refusal.KindOf(err); kind == refusal.NotFound {
+			v.core.tx.Remove(v.bindingKey(b))
+		} else if err != nil {
 			return err
 		}
 	}

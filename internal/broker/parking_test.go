@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
@@ -132,7 +133,7 @@ func TestADeletedVHostTakesItsPendingAndParkedMessagesEvenAcrossAPowerCut(t *tes
 	for name, cut := range map[string]bool{"running on": false, "cut short": true} {
 		t.Run(name, func(t *testing.T) {
 			r := newSimRig(t, Options{})
-			create := func() { r.call(func() { _ = r.broker.CreateVHost(t.Context(), "tenant") }) } // connect checks it
+			create := func() { r.call(func() { _, _ = r.broker.PutVHost(t.Context(), auth.System, VHost{Name: "tenant"}) }) } // connect checks it
 			create()
 			c := r.connect("tenant")
 			parkingAdd(c, "nowhere", bodies.LargeBytes)
@@ -147,7 +148,7 @@ func TestADeletedVHostTakesItsPendingAndParkedMessagesEvenAcrossAPowerCut(t *tes
 			}
 
 			deleted := make(chan error)
-			go func() { deleted <- r.broker.DeleteVHost(t.Context(), "tenant") }()
+			go func() { deleted <- r.broker.DeleteVHost(t.Context(), auth.System, "tenant") }()
 			for r.broker.core.vhosts["tenant"] != nil {
 				<-r.broker.nudged
 				r.turn()

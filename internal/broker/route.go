@@ -42,6 +42,8 @@ type router struct {
 	timing message.Timing // what the delayed exchanges in routes are to do
 	keys   [][]byte       // the key that each of those holds the message under
 
+	topologies topologies
+
 	delayed             message.Message
 	delayBuf, letterBuf []byte
 }
@@ -54,7 +56,7 @@ func (v *vhost) plan(x *entrance, m *message.Message, from origin) (err error) {
 		// Whoever published it cannot have meant these for the day of its death.
 		c.timing.Cancel, c.timing.OnConflict = nil, message.Add
 	}
-	if v.topology.Route(x, m, err == nil && c.timing.Holds(), &c.routes); !c.routes.MetDelayed {
+	if v.route(x, m, err == nil && c.timing.Holds()); !c.routes.MetDelayed {
 		c.timing.HasHeaders = false // they are not for these exchanges, and stay as they are
 		return nil
 	}
@@ -67,7 +69,19 @@ func (v *vhost) plan(x *entrance, m *message.Message, from origin) (err error) {
 // planNow is plan for a message that no exchange may hold any more.
 func (v *vhost) planNow(x *entrance, m *message.Message) {
 	v.core.timing = message.Timing{}
-	v.topology.Route(x, m, false, &v.core.routes)
+	v.route(x, m, false)
+}
+
+// effortBytes is what a unit of routing effort counts as in a turn's allowance.
+const effortBytes = 16
+
+// route meters routing that is far from ordinary, so that a run of such messages does not stretch a turn.
+func (v *vhost) route(x *entrance, m *message.Message, hold bool) {
+	const ordinaryEffort = 64
+	c := v.core
+	if v.topology.Route(x, m, hold, &c.routes); c.routes.Effort > ordinaryEffort {
+		c.tx.Spend(c.routes.Effort * effortBytes)
+	}
 }
 
 // publish routes a client's message.
@@ -109,12 +123,17 @@ func (v *vhost) carry(x *entrance, m *message.Message, from origin) fate {
 	if len(c.routes.Queues)+len(c.routes.Held) > 0 || x.Name() == "" && v.answer(m) {
 		result = accepted
 	}
+	var spent bool
+	if len(m.Trail) > 0 {
+		m, spent = v.relay(x, m)
+	}
 	for _, q := range c.routes.Queues {
 		switch {
 		case from == committed:
 			q.Force(m)
 		case len(m.Trail) > 0 && m.Trail.Contains(q.Name()):
 			v.park(x.Name(), scheduler.Cycle, q.Name(), m)
+		case spent && q.Rules().HasDeadLetterExchange: // relay has parked one copy for all of these
 		case !q.Push(m):
 			result = refused
 			v.refused(x.Name(), q, m, from)

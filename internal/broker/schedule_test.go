@@ -362,7 +362,7 @@ func TestAScheduleCatchesUpOnceAndSkipsWhatItWasPausedFor(t *testing.T) {
 		d.pass(time.Minute)
 	}
 	d.expect("runs after resuming", d.queue("q").Ready(), 3)
-	d.call(func() { err = d.broker.DeleteVHost(t.Context(), DefaultVHost) })
+	d.call(func() { err = d.broker.DeleteVHost(t.Context(), auth.System, DefaultVHost) })
 	d.must(err)
 	d.expectNoMessageKeys()
 }

@@ -1,14 +1,19 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"strings"
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
+
+// reservedPrefix starts the names that only the broker gives.
+const reservedPrefix = "amq."
 
 // randomName is the prefix and 22 characters that nobody can guess.
 func randomName(prefix string) string {
@@ -18,11 +23,21 @@ func randomName(prefix string) string {
 }
 
 func (v *vhost) declareExchange(spec exchange.Spec) error {
+	if v.topology.Lookup([]byte(spec.Name)) == nil {
+		if err := v.core.checkGrowth(growth{exchanges: 1, bytes: len(spec.Args)}); err != nil {
+			return err
+		}
+		v.freeName(spec.Name, true)
+	}
 	created, err := v.topology.Declare(spec)
-	if created && spec.Durable {
+	if !created {
+		return err
+	}
+	v.governExchange(v.topology.Lookup([]byte(spec.Name)))
+	if v.recount(); spec.Durable {
 		v.storeExchange(spec)
 	}
-	return err
+	return nil
 }
 
 func (v *vhost) deleteExchange(name string, ifUnused bool) error {
@@ -32,8 +47,11 @@ func (v *vhost) deleteExchange(name string, ifUnused bool) error {
 }
 
 func (v *vhost) bind(b exchange.Binding) error {
+	if err := v.core.checkGrowth(growth{bindings: 1, bytes: b.Weight()}); err != nil && !v.topology.HasBinding(b) {
+		return err
+	}
 	bound, err := v.topology.Bind(b)
-	if bound.Created && bound.Durable {
+	if v.recount(); bound.Created && bound.Durable {
 		v.core.tx.Put(v.bindingKey(bound.Binding), nil)
 	}
 	return err
@@ -45,6 +63,46 @@ func (v *vhost) unbind(b exchange.Binding) error {
 	return err
 }
 
+// forget deletes the records of what the topology has removed, and sees to it that the rest follows.
+func (v *vhost) forget(removed exchange.Removed) {
+	for _, spec := range removed.Exchanges {
+		if spec.Durable {
+			v.core.tx.Remove(v.key(exchangeKind, spec.Name))
+		}
+	}
+	for _, bound := range removed.Bindings {
+		if v.core.tx.Spend(0); bound.Durable {
+			v.core.tx.Remove(v.bindingKey(bound.Binding))
+		}
+	}
+	if v.recount(); v.topology.Sweeping() && !v.sweeping {
+		v.sweeping = true
+		v.core.chore(func() (done bool) {
+			v.sweeping = !v.swept()
+			return !v.sweeping
+		})
+	}
+}
+
+// swept removes a turn's share of the bindings that deleted queues and exchanges have left, and reports whether none
+// remains.
+func (v *vhost) swept() bool {
+	for !v.deleted && v.topology.Sweeping() {
+		if v.forget(v.topology.Sweep()); v.core.tx.Spent() {
+			break
+		}
+	}
+	return v.deleted || !v.topology.Sweeping()
+}
+
+// freeName ends the sweep that a name is part of. Bindings are stored by name, so after a crash those of an old queue or
+// exchange would pass to a new one.
+func (v *vhost) freeName(name string, isExchange bool) {
+	for v.topology.Haunted(name, isExchange) {
+		v.forget(v.topology.Sweep())
+	}
+}
+
 func locked(q *queue.Queue) error {
 	return refusal.New(refusal.Locked, "cannot obtain exclusive access to locked %s. It could be originally declared on "+
 		"another connection or the exclusive property value does not match that of the original declaration.", q.Spec().Resource())
@@ -53,27 +111,27 @@ func locked(q *queue.Queue) error {
 // declareQueue makes a queue, or checks that the one that exists is the same. An empty name is made up.
 func (v *vhost) declareQueue(spec queue.Spec, s *Session) (*queue.Queue, error) {
 	spec.VHost = v.name
-	reserved := strings.HasPrefix(spec.Name, "amq.")
+	reserved := strings.HasPrefix(spec.Name, reservedPrefix)
 	if spec.Name == "" {
 		spec.Name = randomName("amq.gen-")
 	}
+	q := v.queues[spec.Name]
+	spec = typed(spec, v.about.DefaultQueueType, q)
 	rules, err := queue.ParseRules(spec)
+	switch {
+	case err != nil:
+		return nil, err
+	case q != nil:
+		return q, v.checkRedeclared(q, spec, s)
+	case reserved:
+		return nil, refusal.ReservedName("queue", spec.Name)
+	}
+	err = cmp.Or(checkName("queue", spec.Name), rules.CheckType(spec), v.core.checkGrowth(growth{queues: 1, bytes: len(spec.Args)}))
 	if err != nil {
 		return nil, err
 	}
-	if q := v.queues[spec.Name]; q != nil {
-		if spec.Exclusive != q.Spec().Exclusive || spec.Exclusive && v.owners[q] != s {
-			return nil, locked(q)
-		}
-		return q, q.CheckEquivalent(spec, rules)
-	}
-	if reserved {
-		return nil, refusal.ReservedName("queue", spec.Name)
-	}
-	if err := rules.CheckType(spec); err != nil {
-		return nil, err
-	}
-	q := v.core.queues.Create(spec, rules)
+	v.freeName(spec.Name, false)
+	q = v.core.queues.Create(spec, rules)
 	v.addQueue(q)
 	if spec.Exclusive {
 		v.owners[q], s.owned[q] = s, struct{}{}
@@ -84,9 +142,31 @@ func (v *vhost) declareQueue(spec queue.Spec, s *Session) (*queue.Queue, error) 
 	return q, nil
 }
 
+// typed gives a declaration that names no type the vhost's default, if the queue can have it. A classic queue that was
+// declared before the default changed stays classic, and may be declared again as it was.
+func typed(spec queue.Spec, defaultType string, existing *queue.Queue) queue.Spec {
+	if defaultType != queue.Quorum || !spec.Lasts() || spec.AutoDelete || existing != nil && !existing.Rules().Quorum {
+		return spec
+	}
+	if _, named := spec.Args.Get(queue.ArgType); !named {
+		spec.Args = spec.Args.With(queue.ArgType, wire.String(queue.Quorum))
+	}
+	return spec
+}
+
+func (v *vhost) checkRedeclared(q *queue.Queue, spec queue.Spec, s *Session) error {
+	if spec.Exclusive != q.Spec().Exclusive || spec.Exclusive && v.owners[q] != s {
+		return locked(q)
+	}
+	return q.Spec().CheckEquivalent(spec)
+}
+
 func (v *vhost) addQueue(q *queue.Queue) {
 	v.queues[q.Name()] = q
 	v.topology.AddQueue(q.Name(), q, q.Spec().Lasts())
+	v.queueArgBytes += len(q.Spec().Args)
+	v.recount()
+	v.governQueue(q)
 }
 
 // checkDeletable applies the conditions of a delete.
@@ -111,6 +191,7 @@ func (v *vhost) deleteQueue(q *queue.Queue) {
 		delete(v.owners, q)
 	}
 	delete(v.queues, q.Name())
+	v.queueArgBytes -= len(q.Spec().Args)
 	v.forget(v.topology.RemoveQueue(q.Name()))
 	if q.Spec().Lasts() {
 		v.core.tx.Remove(v.key(queueKind, q.Name()))
@@ -119,4 +200,8 @@ func (v *vhost) deleteQueue(q *queue.Queue) {
 }
 
 // Unused deletes a queue that has expired or lost its last consumer.
-func (c *core) Unused(q *queue.Queue) { c.vhosts[q.Spec().VHost].deleteQueue(q) }
+func (c *core) Unused(q *queue.Queue) {
+	if v := c.home(q); v != nil {
+		v.deleteQueue(q)
+	}
+}

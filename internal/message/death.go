@@ -80,6 +80,8 @@ func (m *Message) Die(d Death, scratch []byte) []byte {
 	fields.Present &^= wire.HasExpiration
 	m.Properties = a.properties(&fields, changes)
 
+	m.Fit(wire.DefaultFrameMax)
+
 	m.Trail = a.trailAfter(m.Trail, d.Queue, d.Reason)
 	m.Exchange = keep(&a, d.Exchange)
 	if d.HasRoutingKey {
@@ -182,12 +184,14 @@ func (a *arena) firstEntry(m *Message, fields *wire.Fields, queue, reason wire.V
 }
 
 // withNewest returns the history with newest at its front, in place of any
-// other entry for that queue and reason.
+// other entry for that queue and reason. Past MaxDeaths the oldest go.
 func (a *arena) withNewest(history wire.Value, newest wire.Table, queue, reason wire.Value) wire.Value {
 	start := len(*a)
 	a.addItem(wire.TagTable, newest)
+	entries := 1
 	for item := range history.Items() {
-		if entry, _ := readEntry(item); !entry.is(queue, reason) {
+		if entry, _ := readEntry(item); !entry.is(queue, reason) && entries < MaxDeaths {
+			entries++
 			a.addItem(wire.TagTable, item.Data)
 		}
 	}

@@ -36,7 +36,8 @@ type Message struct {
 	BCC Names
 	// Trail has the queues where the message died since a client last published
 	// or rejected it. A copy bound for one of them closes a cycle. It is kept
-	// apart from x-death so that a client's own x-death never makes one.
+	// apart from x-death so that a client's own x-death never makes one. An empty name
+	// is no queue's, and stands for a doubling of the message's copies.
 	Trail Names
 	// HasCC reports whether a CC header routes. The header can be there and not
 	// route, once a dead-letter routing key has replaced the keys.

@@ -1,0 +1,151 @@
+package definitions
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// Arguments is a field table that is written as RabbitMQ writes one: as a plain JSON object.
+//
+// A number with a fraction or an exponent is a double, and any other is a 64-bit integer, in both directions. JSON has
+// no other widths, and declarations are compared without them. A timestamp comes back as an integer, and bytes as a
+// string.
+type Arguments wire.Table
+
+// maxArgumentsText is far more than any table that fits a frame needs, indented or not.
+const maxArgumentsText = 1 << 20
+
+// UnmarshalJSON also takes null, and the [] that Erlang and PHP write for an empty object.
+func (a *Arguments) UnmarshalJSON(data []byte) error {
+	if len(data) > maxArgumentsText {
+		return invalid("is larger than %d KiB", maxArgumentsText>>10)
+	}
+	v, err := readValue(jsontext.NewDecoder(bytes.NewBuffer(data)))
+	switch {
+	case err != nil:
+		return err
+	case v.Tag == wire.TagTable, v.Tag == wire.TagVoid, v.Tag == wire.TagArray && len(v.Data) == 0:
+		*a = v.Data
+		return nil
+	}
+	return invalid("must be an object")
+}
+
+func readValue(in *jsontext.Decoder) (wire.Value, error) {
+	token, err := in.ReadToken()
+	if err != nil {
+		return wire.Value{}, err
+	}
+	switch kind := token.Kind(); {
+	case in.StackDepth() > wire.MaxNesting:
+		return wire.Value{}, invalid("is nested more than %d deep", wire.MaxNesting)
+	case kind == '{':
+		return readTable(in)
+	case kind == '[':
+		return readArray(in)
+	case kind == '"':
+		return wire.String(token.String()), nil
+	case kind == '0':
+		return readNumber(token.String())
+	case kind == 'n':
+		return wire.Void(), nil
+	default:
+		return wire.Bool(token.Bool()), nil
+	}
+}
+
+func readTable(in *jsontext.Decoder) (wire.Value, error) {
+	var table wire.Table
+	for {
+		token, err := in.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return wire.Nested(table), err
+		}
+		name := token.String()
+		if len(name) > wire.MaxShortString {
+			return wire.Value{}, invalid("has a name of %d bytes, and the limit is %d", len(name), wire.MaxShortString)
+		}
+		v, err := readValue(in)
+		if err != nil {
+			return wire.Value{}, err
+		}
+		table = table.Append(name, v)
+	}
+}
+
+func readArray(in *jsontext.Decoder) (wire.Value, error) {
+	var items []wire.Value
+	for in.PeekKind() != ']' {
+		v, err := readValue(in)
+		if err != nil {
+			return wire.Value{}, err
+		}
+		items = append(items, v)
+	}
+	_, err := in.ReadToken()
+	return wire.Array(items...), err
+}
+
+const notWhole = ".eE"
+
+func readNumber(text string) (wire.Value, error) {
+	if !strings.ContainsAny(text, notWhole) {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return wire.Int64(n), nil
+		}
+	} else if f, err := strconv.ParseFloat(text, 64); err == nil {
+		return wire.Float64(f), nil
+	}
+	return wire.Value{}, invalid("has the number %.40s, which does not fit 64 bits", text)
+}
+
+// MarshalJSON writes the first of the fields that share a name, and U+FFFD for bytes that are not UTF-8.
+func (a Arguments) MarshalJSON() ([]byte, error) { return appendTable(nil, wire.Table(a)), nil }
+
+func appendTable(dst []byte, table wire.Table) []byte {
+	dst = append(dst, '{')
+	seen := map[string]bool{}
+	for name, v := range table.All() {
+		if quoted := appendText(nil, name); !seen[string(quoted)] {
+			seen[string(quoted)] = true
+			dst = append(appendValue(append(append(dst, quoted...), ':'), v), ',')
+		}
+	}
+	return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+}
+
+func appendText(dst, text []byte) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // it reports the bytes that it has replaced
+	return dst
+}
+
+func appendValue(dst []byte, v wire.Value) []byte {
+	if text, ok := v.Text(); ok {
+		return appendText(dst, text)
+	}
+	switch f, isFloat := v.Float(); {
+	case v.Tag == wire.TagTable:
+		return appendTable(dst, v.Data)
+	case v.Tag == wire.TagArray:
+		dst = append(dst, '[')
+		for item := range v.Items() {
+			dst = append(appendValue(dst, item), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
+	case v.Tag == wire.TagVoid, math.IsNaN(f), math.IsInf(f, 0):
+		return append(dst, "null"...)
+	case isFloat:
+		text := strconv.FormatFloat(f, 'g', -1, 64)
+		if !strings.ContainsAny(text, notWhole) {
+			text += ".0"
+		}
+		return append(dst, text...)
+	}
+	return append(dst, v.String()...) // an integer, a timestamp or a boolean
+}

@@ -1,0 +1,114 @@
+package definitions
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+func invalid(format string, args ...any) error { return refusal.New(refusal.Invalid, format, args...) }
+
+// Decode reads a JSON object in UTF-8 into a struct, and ignores fields that it does not have, as RabbitMQ does. No
+// text at all is an empty object. The error is a refusal that says where the fault is, and shows none of the values,
+// which may be secret.
+func Decode(data []byte, into any) error {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	switch start := bytes.TrimLeft(data, " \t\r\n"); {
+	case len(start) == 0:
+		return nil
+	case start[0] != '{':
+		return invalid("expected a JSON object in UTF-8, but the text starts with %+q", start[:1])
+	}
+	err := json.Unmarshal(data, into)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return invalid("invalid JSON at %s: %v", place(data, syntax.ByteOffset), syntax.Err)
+	}
+	if meaning, ok := errors.AsType[*json.SemanticError](err); ok {
+		return invalid("%.200s at %s: %s", strings.TrimPrefix(string(meaning.JSONPointer), "/"), place(data, meaning.ByteOffset), explain(meaning))
+	}
+	return err
+}
+
+func place(data []byte, offset int64) string {
+	before := data[:min(offset, int64(len(data)))]
+	return fmt.Sprintf("line %d, column %d", 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n'))
+}
+
+func explain(e *json.SemanticError) string {
+	if ours, ok := errors.AsType[*refusal.Error](e.Err); ok {
+		return ours.Text
+	}
+	switch e.GoType.Kind() {
+	case reflect.String:
+		return "must be a string"
+	case reflect.Bool:
+		return "must be true or false"
+	case reflect.Int, reflect.Int64:
+		return "must be a whole number"
+	case reflect.Slice:
+		return "must be a list"
+	default:
+		return "must be an object"
+	}
+}
+
+// Tags is a list of words. RabbitMQ before 3.9 wrote it as one string with commas, and all versions read that.
+type Tags []string
+
+// UnmarshalJSON reads either form.
+func (t *Tags) UnmarshalJSON(data []byte) error {
+	var joined string
+	var listed []string
+	if json.Unmarshal(data, &joined) == nil {
+		listed = strings.Split(joined, ",")
+	} else if json.Unmarshal(data, &listed) != nil {
+		return invalid("must be a list of strings, or one string with commas")
+	}
+	*t = Tags{}
+	for _, tag := range listed {
+		if tag = strings.TrimSpace(tag); tag != "" {
+			*t = append(*t, tag)
+		}
+	}
+	return nil
+}
+
+// MarshalJSON writes a list, even if it is empty.
+func (t Tags) MarshalJSON() ([]byte, error) {
+	return json.Marshal([]string(t), jsontext.AllowInvalidUTF8(true))
+}
+
+// list is a JSON array that is refused as soon as it is longer than an import can be. Otherwise a few bytes for each
+// item could ask for gigabytes.
+type list[T any] []T
+
+// UnmarshalJSONFrom reads the items one by one.
+func (l *list[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	token, err := in.ReadToken()
+	if err != nil || token.Kind() == 'n' {
+		return err
+	}
+	if token.Kind() != '[' {
+		return invalid("must be a list")
+	}
+	for *l = (list[T]{}); in.PeekKind() != ']'; {
+		if len(*l) == broker.MaxImported {
+			return invalid("has more than %d definitions; import one vhost at a time", broker.MaxImported)
+		}
+		var item T
+		if err := json.UnmarshalDecode(in, &item); err != nil {
+			return err
+		}
+		*l = append(*l, item)
+	}
+	_, err = in.ReadToken()
+	return err
+}

@@ -1,0 +1,253 @@
+// Package definitions reads and writes RabbitMQ's definitions file, and has the JSON shapes that the file shares with
+// the management API.
+//
+// Invariants:
+//   - Whatever a file sets that DueMQ leaves out has a line in Skipped, and no line or error shows a secret.
+//   - Leaving something out never gives a user more rights, nor a queue a policy, that RabbitMQ would not.
+//   - What Write writes, both Parse and RabbitMQ read.
+package definitions
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/queue"
+)
+
+// MaxBytes is the size of the largest file.
+const MaxBytes = 64 << 20
+
+// file is what any version of RabbitMQ may have written, from rabbitmqctl or over HTTP.
+type file struct {
+	Version          string                `json:"rabbit_version"`
+	VHosts           list[fileVHost]       `json:"vhosts"`
+	Users            list[fileUser]        `json:"users"`
+	Permissions      list[Permission]      `json:"permissions"`
+	TopicPermissions list[topicPermission] `json:"topic_permissions"`
+	Parameters       list[parameter]       `json:"parameters"`
+	GlobalParameters list[parameter]       `json:"global_parameters"`
+	Policies         list[filePolicy]      `json:"policies"`
+	Exchanges        list[fileExchange]    `json:"exchanges"`
+	Queues           list[fileQueue]       `json:"queues"`
+	Bindings         list[Binding]         `json:"bindings"`
+
+	Limits jsontext.Value            `json:"limits"` // in the file of one vhost
+	Others map[string]jsontext.Value `json:",embed"`
+}
+
+type fileVHost struct {
+	VHost
+	Metadata VHost          `json:"metadata"`
+	Limits   jsontext.Value `json:"limits"`
+}
+
+type fileUser struct {
+	User
+	Password *string        `json:"password"`
+	Limits   jsontext.Value `json:"limits"`
+}
+
+type topicPermission struct {
+	Permission
+	Exchange string `json:"exchange"`
+}
+
+// parameter leaves the value unread. That of a shovel or an upstream holds a password.
+type parameter struct {
+	VHost     string `json:"vhost"`
+	Component string `json:"component"`
+	Name      string `json:"name"`
+}
+
+// A field that is a pointer here has a default other than its zero, or must be given.
+type (
+	filePolicy struct {
+		Policy
+		Pattern *string `json:"pattern"`
+	}
+	fileExchange struct {
+		Exchange
+		Durable *bool `json:"durable"`
+	}
+	fileQueue struct {
+		Queue
+		Durable   *bool `json:"durable"`
+		Exclusive bool  `json:"exclusive"`
+	}
+)
+
+// Parse reads a definitions file. With a vhost, the file's policies, exchanges, queues and bindings are for that one,
+// and it must not have those of several. The error is a refusal.
+func Parse(data []byte, vhost string) (broker.Definitions, error) {
+	if len(data) > MaxBytes {
+		return broker.Definitions{}, invalid("the definitions are larger than %d MiB; import one vhost at a time", MaxBytes>>20)
+	}
+	p := parser{into: vhost}
+	if err := Decode(data, &p.file); err != nil {
+		return broker.Definitions{}, err
+	}
+	if p.file.empty() {
+		return broker.Definitions{}, invalid("these are no definitions: there is none of vhosts, users, permissions, policies, exchanges, queues and bindings")
+	}
+	if vhost == "" {
+		p.vhosts()
+		p.users()
+		p.permissions()
+	} else if len(p.file.VHosts)+len(p.file.Users)+len(p.file.Permissions) > 0 {
+		p.skip("vhosts, users and permissions: they are not part of an import into one vhost")
+	}
+	p.policies()
+	p.topology()
+	p.rest()
+	return p.out, p.err
+}
+
+func (f *file) empty() bool {
+	return f.VHosts == nil && f.Users == nil && f.Permissions == nil && f.Policies == nil && f.Exchanges == nil &&
+		f.Queues == nil && f.Bindings == nil && f.Parameters == nil && f.GlobalParameters == nil && f.TopicPermissions == nil
+}
+
+// parser turns a file into definitions, and keeps the first refusal.
+type parser struct {
+	file       file
+	into, from string // the vhost to import into, if one; the first that the file names
+	out        broker.Definitions
+	err        error
+}
+
+func (p *parser) check(err error) { p.err = cmp.Or(p.err, err) }
+
+func (p *parser) skip(format string, args ...any) {
+	p.out.Skipped = append(p.out.Skipped, fmt.Sprintf(format, args...))
+}
+
+// place returns the vhost for something that names one, or none.
+func (p *parser) place(named, kind, name string) string {
+	p.from = cmp.Or(p.from, named)
+	switch {
+	case p.into == "" && named == "":
+		p.check(invalid("%s '%s' names no vhost; import the file of one vhost into a vhost, as by POST /api/definitions/VHOST", kind, name))
+	case p.into != "" && named != "" && named != p.from:
+		p.check(invalid("the file has vhosts '%s' and '%s', so it cannot be imported into one", p.from, named))
+	}
+	return cmp.Or(p.into, named)
+}
+
+// filled reports whether a value is a list or an object with something in it.
+func filled(v jsontext.Value) bool {
+	return (v.Kind() == '[' || v.Kind() == '{') && len(strings.TrimSpace(string(v[1:len(v)-1]))) > 0
+}
+
+func (p *parser) vhosts() {
+	for _, given := range p.file.VHosts {
+		h, more := given.Spec(), given.Metadata.Spec()
+		h.Description, h.DefaultQueueType = cmp.Or(h.Description, more.Description), cmp.Or(more.DefaultQueueType, h.DefaultQueueType)
+		if len(h.Tags) == 0 {
+			h.Tags = more.Tags
+		}
+		if h.DefaultQueueType = typeName(h.DefaultQueueType); h.DefaultQueueType == "stream" {
+			h.DefaultQueueType = queue.Classic
+			p.skip("default queue type of vhost '%s': DueMQ has no streams, so it is classic", h.Name)
+		}
+		if filled(given.Limits) {
+			p.skip("limits of vhost '%s': DueMQ's limits are for the whole broker", h.Name)
+		}
+		p.out.VHosts = append(p.out.VHosts, h)
+	}
+}
+
+func (p *parser) users() {
+	p.out.Passwords = map[string]string{}
+	for _, given := range p.file.Users {
+		if given.HashingAlgorithm == "" && p.file.predatesSHA256() {
+			given.HashingAlgorithm = auth.MD5
+		}
+		u, err := given.Spec()
+		if p.check(err); given.Password != nil && u.PasswordHash != "" {
+			p.check(invalid("user '%s' has both a password and a password_hash", u.Name))
+		} else if given.Password != nil {
+			p.out.Passwords[u.Name] = *given.Password
+		}
+		if filled(given.Limits) {
+			p.skip("limits of user '%s': DueMQ's limits are for the whole broker", u.Name)
+		}
+		p.out.Users = append(p.out.Users, u)
+	}
+}
+
+// predatesSHA256 reports whether RabbitMQ 3.5 or earlier wrote the file. It knew only MD5, and did not say so.
+func (f *file) predatesSHA256() bool {
+	var major, minor int
+	_, err := fmt.Sscanf(f.Version, "%d.%d", &major, &minor)
+	return err == nil && (major < 3 || major == 3 && minor < 6)
+}
+
+// permissions withholds those that a topic permission narrows, since they alone would allow more than was meant.
+func (p *parser) permissions() {
+	narrowed := map[[2]string]bool{}
+	for _, t := range p.file.TopicPermissions {
+		p.skip("topic permissions of user '%s' on exchange '%s' in vhost '%s': DueMQ has none", t.User, t.Exchange, t.VHost)
+		if !matchesAll(t.Write) || !matchesAll(t.Read) {
+			narrowed[[2]string{t.User, t.VHost}] = true
+		}
+	}
+	for _, given := range p.file.Permissions {
+		if narrowed[[2]string{given.User, given.VHost}] {
+			p.skip("permissions of user '%s' in vhost '%s': without the topic permissions they would allow more; "+
+				"set them yourself if that is acceptable", given.User, given.VHost)
+		} else {
+			p.out.Permissions = append(p.out.Permissions, given.Spec())
+		}
+	}
+}
+
+func matchesAll(pattern string) bool {
+	return strings.TrimSuffix(strings.TrimPrefix(pattern, "^"), "$") == ".*"
+}
+
+func (p *parser) topology() {
+	for _, x := range p.file.Exchanges {
+		x.Exchange.Durable = x.Durable == nil || *x.Durable
+		p.out.Exchanges = append(p.out.Exchanges, broker.ExchangeDefinition{VHost: p.place(x.VHost, "exchange", x.Name), Spec: x.Spec()})
+	}
+	for _, q := range p.file.Queues {
+		spec := q.Spec()
+		spec.VHost, spec.Durable, spec.Exclusive = p.place(q.VHost, "queue", q.Name), q.Durable == nil || *q.Durable, q.Exclusive
+		p.out.Queues = append(p.out.Queues, spec)
+	}
+	for _, b := range p.file.Bindings {
+		spec, err := b.Spec()
+		p.check(err)
+		p.out.Bindings = append(p.out.Bindings, broker.BindingDefinition{VHost: p.place(b.VHost, "a binding of exchange", b.Source), Binding: spec})
+	}
+}
+
+// bookkeeping is the global parameters that RabbitMQ sets for itself.
+var bookkeeping = []string{"internal_cluster_id", "imported_definition_hash_value"}
+
+// rest lists what DueMQ has no counterpart for.
+func (p *parser) rest() {
+	for _, given := range p.file.Parameters {
+		p.skip("%s '%s' in vhost '%s': DueMQ has no such parameters", given.Component, given.Name, cmp.Or(p.into, given.VHost))
+	}
+	for _, given := range p.file.GlobalParameters {
+		if !slices.Contains(bookkeeping, given.Name) {
+			p.skip("global parameter '%s': DueMQ has none", given.Name)
+		}
+	}
+	if filled(p.file.Limits) {
+		p.skip("limits of the vhost: DueMQ's limits are for the whole broker")
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.file.Others)) {
+		if v := p.file.Others[name]; v.Kind() == '[' && filled(v) {
+			p.skip("section '%.100s': it is no part of a definitions file", name)
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package definitions
+
+import (
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/queue"
+)
+
+// formatVersion is the RabbitMQ whose format is written.
+const formatVersion = "4.2.0"
+
+type export struct {
+	RabbitVersion   string `json:"rabbit_version"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	Product         string `json:"product_name"`
+
+	Users            []User            `json:"users"`
+	VHosts           []exportedVHost   `json:"vhosts"`
+	Permissions      []Permission      `json:"permissions"`
+	TopicPermissions []topicPermission `json:"topic_permissions"`
+	Parameters       []parameter       `json:"parameters"`
+	GlobalParameters []parameter       `json:"global_parameters"`
+	Policies         []Policy          `json:"policies"`
+	Queues           []Queue           `json:"queues"`
+	Exchanges        []Exchange        `json:"exchanges"`
+	Bindings         []Binding         `json:"bindings"`
+}
+
+// exportedVHost says everything twice, since RabbitMQ reads the default queue type only from the metadata.
+type exportedVHost struct {
+	VHost
+	Metadata metadata `json:"metadata"`
+}
+
+type metadata struct {
+	Description      string `json:"description"`
+	Tags             Tags   `json:"tags"`
+	DefaultQueueType string `json:"default_queue_type"`
+}
+
+// Write writes a definitions file, indented so that it can be kept and compared.
+func Write(w io.Writer, d broker.Definitions) error {
+	out := export{
+		RabbitVersion: formatVersion, RabbitMQVersion: formatVersion, Product: "DueMQ",
+		Users:       convert(d.Users, UserOf),
+		Permissions: convert(d.Permissions, PermissionOf),
+		Policies:    convert(d.Policies, exportedPolicy),
+		Queues:      convert(d.Queues, exportedQueue),
+		Exchanges:   convert(d.Exchanges, func(x broker.ExchangeDefinition) Exchange { return ExchangeOf(x.VHost, x.Spec) }),
+		Bindings:    convert(d.Bindings, func(b broker.BindingDefinition) Binding { return BindingOf(b.VHost, b.Binding) }),
+		VHosts: convert(d.VHosts, func(h broker.VHost) exportedVHost {
+			return exportedVHost{VHostOf(h), metadata{h.Description, h.Tags, h.DefaultQueueType}}
+		}),
+	}
+	// A name that a client made of arbitrary bytes must not fail the whole export.
+	if err := json.MarshalWrite(w, out, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true)); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, "\n")
+	return err
+}
+
+// exportedQueue has the type among its arguments too, or RabbitMQ would give it the vhost's default.
+func exportedQueue(spec queue.Spec) Queue { return QueueOf(QueueOf(spec).Spec()) }
+
+func convert[From, To any](all []From, one func(From) To) []To {
+	converted := make([]To, len(all))
+	for i, item := range all {
+		converted[i] = one(item)
+	}
+	return converted
+}
