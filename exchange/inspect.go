@@ -18,7 +18,7 @@ func (t *Topology[Q]) ExchangeNames() iter.Seq[string] { return maps.Keys(t.exch
 func (t *Topology[Q]) EveryBinding() iter.Seq[Binding] {
 	return func(yield func(Binding) bool) {
 		for _, b := range t.bindings {
-			if !yield(b.describe().Binding) {
+			if !b.show(yield) {
 				return
 			}
 		}
@@ -47,8 +47,13 @@ func (t *Topology[Q]) BindingsTo(destination string, toExchange bool) iter.Seq[B
 // walkBindings goes backwards: a removal moves the last member, which so may be seen twice but is never missed.
 func walkBindings[Q any](r *roster[*binding[Q]]) iter.Seq[Binding] {
 	return func(yield func(Binding) bool) {
-		for i := len(*r) - 1; i >= 0 && yield((*r)[i].member.describe().Binding); {
+		for i := len(*r) - 1; i >= 0 && (*r)[i].member.show(yield); {
 			i = min(i, len(*r)) - 1
 		}
 	}
+}
+
+// show yields a binding, unless one of its ends is deleted and it only waits to be swept.
+func (b *binding[Q]) show(yield func(Binding) bool) bool {
+	return b.to.gone || b.from.endpoint.gone || yield(b.describe().Binding)
 }

@@ -48,20 +48,20 @@ func (q *Queue) count() *Counts {
 	return &q.meter.Total
 }
 
-// Status is a reading of a queue's kept counts. Bytes are those of bodies.
+// Status is a reading of a queue's kept counts.
 type Status struct {
-	Ready, Unacked           int64
-	Waiting                  int64 // for a delayed retry
-	ReadyBytes, UnackedBytes int64
-	Consumers                int
-	Traffic                  Traffic
+	Depth
+	Consumers int
+	Traffic   Traffic
 }
 
 // Plus adds two readings.
 func (s Status) Plus(t Status) Status {
 	return Status{
-		Ready: s.Ready + t.Ready, Unacked: s.Unacked + t.Unacked, Waiting: s.Waiting + t.Waiting,
-		ReadyBytes: s.ReadyBytes + t.ReadyBytes, UnackedBytes: s.UnackedBytes + t.UnackedBytes,
+		Depth: Depth{
+			Ready: s.Ready + t.Ready, Unacked: s.Unacked + t.Unacked, Waiting: s.Waiting + t.Waiting,
+			ReadyBytes: s.ReadyBytes + t.ReadyBytes, UnackedBytes: s.UnackedBytes + t.UnackedBytes,
+		},
 		Consumers: s.Consumers + t.Consumers,
 		Traffic:   Traffic{s.Traffic.Total.Plus(t.Traffic.Total), s.Traffic.Recent.Plus(t.Traffic.Recent)},
 	}
@@ -70,16 +70,7 @@ func (s Status) Plus(t Status) Status {
 // Status reads the counts.
 func (q *Queue) Status() Status {
 	q.count()
-	s := Status{
-		Ready: q.ready, Unacked: -q.ready, ReadyBytes: q.readyBytes, UnackedBytes: -q.readyBytes,
-		Consumers: q.Consumers(), Traffic: q.meter.Traffic,
-	}
-	for _, l := range q.levels {
-		s.Unacked += l.count
-		s.UnackedBytes += l.bytes
-		s.Waiting += l.waiting
-	}
-	return s
+	return Status{q.Depth(), q.Consumers(), q.meter.Traffic}
 }
 
 // AllConsumers lists the consumers, oldest first. The slice changes when one comes or goes.

@@ -41,6 +41,7 @@ func (v *vhost) queueState(name string) (QueueState, error) {
 		return QueueState{}, refusal.Missing("queue", name, v.name)
 	}
 	state := QueueState{Spec: *q.Spec(), Status: q.Status(), Rules: *q.Rules()}
+	state.Policy, state.PolicyDefinition = q.Policy()
 	if owner := v.owners[q]; owner != nil {
 		state.Owner = owner.name()
 	}
@@ -71,7 +72,8 @@ func (v *vhost) exchangeState(name string) (ExchangeState, error) {
 		return ExchangeState{}, err
 	}
 	count := v.core.scheduler.CountOf(v.name, name)
-	return ExchangeState{VHost: v.name, Spec: x.Spec(), Pending: count.Pending, Parked: count.Parked}, nil
+	policy, _ := x.Policy()
+	return ExchangeState{VHost: v.name, Spec: x.Spec(), Pending: count.Pending, Parked: count.Parked, Policy: policy}, nil
 }
 
 // BindingSearch is a Search, whose Match is of the source, for bindings with given ends. A nil end is any.

@@ -55,8 +55,8 @@ func (b *Broker) Publish(ctx context.Context, who *auth.Identity, vhostName stri
 
 // GetMessages takes up to count messages from the head of a queue, as a consumer would, and then gives them all the outcome.
 func (b *Broker) GetMessages(ctx context.Context, who *auth.Identity, vhostName, name string, count int, outcome queue.Outcome) ([]QueuedMessage, error) {
-	if count < 1 {
-		return nil, refusal.New(refusal.Invalid, "count must be at least 1, not %d", count)
+	if count < 0 {
+		return nil, refusal.New(refusal.Invalid, "count must be 0 or more, not %d", count)
 	}
 	events, err := b.visit(ctx, who, vhostName, func(batch *Batch, ch *Channel) {
 		for asked := range min(count, MaxGetMessages) {
