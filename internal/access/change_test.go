@@ -71,7 +71,7 @@ func TestAccountsSurviveARestartAndWhatWasDeletedStaysGone(t *testing.T) {
 	r.addUser("ann", auth.Monitoring, "custom")
 	r.permit("ann", shop, "", "^a", "^(?!b)")
 	r.permit("ann", other, ".*", ".*", ".*")
-	r.deleteVHost(other)
+	r.must(r.broker().DeleteVHost(t.Context(), auth.System, other))
 	r.addVHost(other)
 	r.must(r.broker().DeleteUser(t.Context(), auth.System, auth.Guest))
 	r.must(r.broker().DeleteUser(t.Context(), auth.System, "owner"))
@@ -87,7 +87,7 @@ func TestTheFirstUserTakesThePlaceOfGuestAndOfNobodyElse(t *testing.T) {
 	t.Parallel()
 	const root = "root #administrator root@/:.*,.*,.*"
 	fresh := emptyRig(t)
-	if err := emptyRig(t).start("root", ""); !strings.HasSuffix(fmt.Sprint(err), "the default user needs a password") {
+	if err := emptyRig(t).start("root", ""); fmt.Sprint(err) != "the default user needs a password" {
 		t.Errorf("without a password: got %v", err)
 	}
 	for _, first := range [][2]string{{"root", passwordOf("root")}, {"root", "another"}, {"ann", "x"}, {}} {

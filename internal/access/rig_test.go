@@ -97,7 +97,10 @@ func (r *rig) must(err error) {
 
 func (r *rig) broker() *broker.Broker { return r.server.Broker() }
 
-func (r *rig) addVHost(name string) { r.must(r.broker().CreateVHost(r.Context(), name)) }
+func (r *rig) addVHost(name string) {
+	_, err := r.broker().PutVHost(r.Context(), auth.System, broker.VHost{Name: name})
+	r.must(err)
+}
 
 func passwordOf(user string) string {
 	if user == auth.Guest {
@@ -185,5 +188,3 @@ func (a answer) id() string {
 	id, _, _ := strings.Cut(rest, `"`)
 	return id
 }
-
-func (r *rig) deleteVHost(name string) { r.must(r.broker().DeleteVHost(r.Context(), name)) }

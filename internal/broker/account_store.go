@@ -71,7 +71,7 @@ func (v *vhost) dropPermissions() {
 }
 
 // loadAccounts follows the loading of the vhosts.
-func (c *core) loadAccounts(o AccountOptions) {
+func (c *core) loadAccounts(o AccountOptions) error {
 	c.accounts = auth.NewDirectory(auth.Options{HashRounds: o.HashRounds, FailurePause: o.FailurePause})
 	for key, value := range c.definitions(userKind) {
 		u := auth.User{Name: string(key.Bytes()), PasswordHash: string(value.Bytes()), Algorithm: string(value.Bytes())}
@@ -90,13 +90,12 @@ func (c *core) loadAccounts(o AccountOptions) {
 			err = store.ErrDamaged
 		}
 		if err != nil {
-			c.tx.Check(fmt.Errorf("cannot restore a permission: %w", err))
-			return
+			return fmt.Errorf("cannot restore a permission: %w", err)
 		}
 		grants[g.User] = append(grants[g.User], g)
 	}
 	for name, all := range grants {
 		c.accounts.Grant(name, all...)
 	}
-	c.tx.Check(c.seedAccounts(o))
+	return c.seedAccounts(o)
 }

@@ -135,6 +135,7 @@ func (ch *Channel) publish(m *message.Message, mandatory bool) error {
 		if ch.published++; result == refused {
 			ch.session.emit(&Event{Kind: Nack, Channel: ch.number, Tag: ch.published}, ch.session.core.tx.Number())
 		} else {
+			ch.session.core.counters.Confirmed++
 			ch.session.confirm(ch.number, ch.published)
 		}
 	}
@@ -166,7 +167,11 @@ func (ch *Channel) DeleteExchange(name string, ifUnused bool) error {
 			return err
 		}
 	}
-	return ch.vhost.deleteExchange(name, ifUnused)
+	if err := ch.vhost.deleteExchange(name, ifUnused); err != nil {
+		return err
+	}
+	ch.session.then(ch.vhost.swept)
+	return nil
 }
 
 // Bind adds a binding.
@@ -244,6 +249,7 @@ func (ch *Channel) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, erro
 	}
 	ready := q.Ready()
 	ch.vhost.deleteQueue(q)
+	ch.session.then(ch.vhost.swept)
 	return ready, nil
 }
 

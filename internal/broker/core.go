@@ -62,7 +62,9 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 	c.setTime(o.Now())
 	c.checkAlarms()
 	c.loadDefinitions()
-	c.loadAccounts(o.Accounts)
+	if err := c.loadAccounts(o.Accounts); err != nil {
+		return nil, err
+	}
 	c.loadBridges()
 	c.queues.Start()
 	return c, c.tx.Commit()

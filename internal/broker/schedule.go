@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -147,6 +148,7 @@ type placement struct {
 	message message.Message
 	key     []byte
 	due     int64
+	placed  bool // false for a duplicate
 }
 
 // schedule checks every request before it stores the first, since a batch cannot be taken back.
@@ -160,13 +162,14 @@ func (c *core) schedule(requests []Request, claims claims) ([]Scheduled, error) 
 		repeat, err := c.recallOne(kept, claims, i, &answers[i])
 		field := "idempotency_key"
 		if !repeat {
+			placements[i].placed = true
 			field, err = c.place(&requests[i], &placements[i])
 		}
 		if err != nil {
 			return nil, &RequestError{i, field, err}
 		}
 	}
-	if err := c.checkConflicts(requests, placements); err != nil {
+	if err := cmp.Or(c.admitPlacements(placements), c.checkConflicts(requests, placements)); err != nil {
 		return nil, err
 	}
 	for i := range requests {
@@ -204,6 +207,20 @@ func (c *core) place(r *Request, p *placement) (field string, err error) {
 		return "on_conflict", refusal.New(refusal.Invalid, "'%s' needs a key", r.OnConflict)
 	}
 	return "", nil
+}
+
+// admitPlacements lets a batch of nothing but duplicates pass during an alarm, since it stores nothing.
+func (c *core) admitPlacements(placements []placement) error {
+	bytes := 0
+	for i := range placements {
+		if p := &placements[i]; p.placed {
+			bytes += p.message.Size()
+		}
+	}
+	if bytes == 0 {
+		return nil
+	}
+	return c.admit(bytes)
 }
 
 // checkConflicts looks up together the keys that are to be kept or replaced, and refuses a replace that meets too many

@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"cmp"
 
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -68,7 +69,7 @@ func (m *Message) admit(user string, p Publisher) error {
 		fields.Headers = headers
 		m.reencode(&fields, 0)
 	}
-	return err
+	return cmp.Or(err, m.checkKeys())
 }
 
 // admitHeaders notes CC and BCC in m, and returns the headers to deliver.

@@ -87,11 +87,11 @@ func expectInvalid(t *testing.T, err error, text string) {
 func TestAdmitSortsHeadersAndHidesBCC(t *testing.T) {
 	m := admitted(t, headers{
 		"z":   {Tag: wire.TagInt64Alt, Data: wire.Int64(7).Data},
-		"BCC": texts("hidden", strings.Repeat("k", 300)),
+		"BCC": texts("hidden", strings.Repeat("k", 255)),
 		"CC":  wire.Array(wire.String("copy"), wire.Int32(1)),
 	}, "")
 	expect(t, "headers", headersOf(&m), "{CC=[S:copy I:1] z=l:7}")
-	expect(t, "keys", keysOf(&m), "key copy hidden "+strings.Repeat("k", 300))
+	expect(t, "keys", keysOf(&m), "key copy hidden "+strings.Repeat("k", 255))
 	expect(t, "body size", m.BodySize, 4)
 }
 
