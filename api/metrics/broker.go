@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -28,7 +29,7 @@ func (c brokerCollector) Collect(samples chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), brokerPatience)
 	defer cancel()
 	p := page(samples)
-	p.alarms(c.broker.Alarms())
+	p.resources(c.broker)
 	p.flag("duemq_responding", "Whether the broker answered this scrape within 5 s. If not, its counts are left out.", c.ask(ctx, p) == nil)
 }
 
@@ -41,13 +42,12 @@ func (c brokerCollector) ask(ctx context.Context, p page) error {
 	p.traffic(stats.Activity)
 	p.schedule(stats)
 	p.lateness(stats.Lateness)
-	return nil
-}
-
-func (p page) alarms(raised []broker.Alarm) {
-	for _, kind := range broker.AlarmKinds {
-		p.flag("duemq_alarm", "Whether an alarm is raised.", slices.ContainsFunc(raised, func(a broker.Alarm) bool { return a.Kind == kind }), label{"kind", kind})
+	bridges, err := c.broker.Bridges(ctx, auth.System)
+	if err != nil {
+		return err
 	}
+	p.bridges(bridges)
+	return nil
 }
 
 func (p page) traffic(a broker.Activity) {
@@ -56,7 +56,12 @@ func (p page) traffic(a broker.Activity) {
 	p.counter("duemq_messages_unroutable_total", "Messages with no delay that no queue took.", a.Unroutable)
 	p.counter("duemq_messages_delay_ignored_total", "Messages whose x-delay reached no delayed exchange.", a.MisplacedDelays)
 	p.counter("duemq_messages_fired_total", "Delayed messages that came due.", a.Fired)
+	p.counter("duemq_messages_delivered_total", "Deliveries to consumers and to basic.get.", a.Delivered)
+	p.counter("duemq_messages_redelivered_total", "Deliveries that were flagged as redelivered.", a.Redelivered)
+	p.counter("duemq_messages_acked_total", "Messages that were acknowledged, or written to a consumer that does not acknowledge.", a.Acked)
+	p.counter("duemq_messages_expired_total", "Messages whose time to live ran out.", a.Expired)
 	p.counter("duemq_messages_dead_lettered_total", "Messages that were sent to a dead-letter exchange.", a.DeadLettered)
+	p.counter("duemq_messages_dropped_total", "Messages that expired, were rejected or were over a limit in a queue with no dead-letter exchange.", a.Dropped)
 	p.counter("duemq_messages_parked_total", "Messages that had nowhere to go, and were parked.", a.Parking.Total)
 	p.counter("duemq_messages_evicted_total", "Parked messages that were dropped for being past the time or byte budget.", a.Parking.Evicted)
 }

@@ -7,6 +7,7 @@
 package metrics
 
 import (
+	"errors"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -81,10 +82,16 @@ func (s Sources) registry() *prometheus.Registry {
 // Guard lets in this machine without a login, and from elsewhere a user with the monitoring tag.
 func Guard(g *gate.Gate) func(http.ResponseWriter, *http.Request) bool {
 	return func(w http.ResponseWriter, r *http.Request) bool {
+		if gate.IsLoopback(r) {
+			return true
+		}
 		who, err := g.Identify(r)
-		status := http.StatusUnauthorized
+		status := http.StatusServiceUnavailable
 		if err == nil {
 			err, status = who.NeedTag(auth.Monitoring), http.StatusForbidden
+		} else if errors.Is(err, gate.ErrLogin) {
+			status = http.StatusUnauthorized
+			w.Header().Set("WWW-Authenticate", `Basic realm="DueMQ", charset="UTF-8"`)
 		}
 		if err != nil {
 			http.Error(w, err.Error(), status)

@@ -35,8 +35,11 @@ type settings struct {
 	DefaultUser string        `group:"First user" placeholder:"NAME" help:"The administrator of a new data folder, in place of guest."`
 	DefaultPass config.Secret `group:"First user" placeholder:"PASSWORD" help:"That user's password. Other users of the machine can read a flag, so prefer the variable or the file."`
 
-	ParkTime config.Duration `group:"Limits" default:"7d" placeholder:"DURATION" help:"How long a parked message is kept."`
-	ParkSize config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`
+	MemoryLimit    config.Size     `group:"Limits" placeholder:"SIZE" help:"The memory to keep within, from 384MiB. The default is GOMEMLIMIT, or 90% of the container's limit, or half of the machine."`
+	DiskFreeLimit  config.Size     `group:"Limits" placeholder:"SIZE" help:"The free space below which publishers are blocked, from 64MiB. The default is a tenth of the room, up to 2GiB."`
+	MaxConnections int             `group:"Limits" placeholder:"N" help:"The most AMQP connections. The default follows from the memory and the file descriptors."`
+	ParkTime       config.Duration `group:"Limits" default:"7d" placeholder:"DURATION" help:"How long a parked message is kept."`
+	ParkSize       config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`
 
 	LogLevel  string `group:"Log" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info, warn or error."`
 	LogFormat string `group:"Log" enum:"text,json" default:"text" placeholder:"FORMAT" help:"How lines are written to standard error: text or json."`
@@ -66,6 +69,7 @@ func (s *settings) server(log *slog.Logger) server.Config {
 		TLS:       server.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, ClientCA: s.TLSClientCA, OptionalClientCert: s.TLSClientCert == "optional"},
 		Broker: broker.Options{
 			Accounts:  broker.AccountOptions{FirstUser: s.DefaultUser, FirstPassword: string(s.DefaultPass)},
+			Limits:    broker.LimitOptions{MemoryBytes: int64(s.MemoryLimit), DiskLowBytes: int64(s.DiskFreeLimit), MaxConnections: s.MaxConnections},
 			Scheduler: scheduler.Options{ParkTime: time.Duration(s.ParkTime), ParkBytes: int64(s.ParkSize)},
 		},
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
 
@@ -22,9 +23,13 @@ type Counters struct {
 	DeadLettered    int64
 }
 
+// queueCounters lets Activity embed both kinds of counters.
+type queueCounters = queue.Counters
+
 // Activity is what the whole broker has done since it started. Rates are the differences between two readings.
 type Activity struct {
 	Counters
+	queueCounters
 	Lateness    scheduler.Lateness
 	Parking     scheduler.ParkingStatus
 	Started, At time.Time
@@ -36,7 +41,7 @@ func (b *Broker) Activity(ctx context.Context) (Activity, error) {
 }
 
 func (c *core) activity() Activity {
-	return Activity{c.counters, c.scheduler.Lateness(), c.scheduler.Parking(), timeOf(c.scheduler.StartedAt()), timeOf(c.now)}
+	return Activity{c.counters, c.queues.Counters(), c.scheduler.Lateness(), c.scheduler.Parking(), timeOf(c.scheduler.StartedAt()), timeOf(c.now)}
 }
 
 // Stats is Activity, and what the schedule holds.
@@ -90,6 +95,15 @@ func inSteps[K comparable, V any](m map[K]V, visit func(V)) func(*core) error {
 		}
 		return nil
 	}
+}
+
+// StoreBytes is how much of the disk the store takes, unless the broker has closed.
+func (b *Broker) StoreBytes() (int64, bool) {
+	if !b.snapshots.TryRLock() {
+		return 0, false
+	}
+	defer b.snapshots.RUnlock()
+	return b.store.UsedBytes(), true
 }
 
 // Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping or due

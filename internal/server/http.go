@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"github.com/go-chi/chi/v5"
+
+	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/api/limit"
 )
 
 // stopGrace is how long clients have to finish when the server stops.
@@ -58,7 +61,8 @@ func (s *Server) Routes() (all []Route, err error) {
 // serveHTTP serves until stop, which gives the requests that are running a while to finish.
 func serveHTTP(c Config, listener net.Listener, handler http.Handler) (stop func() error) {
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           limit.Bodies(gate.Protect(handler), c.Broker.Limits.Shares),
+		MaxHeaderBytes:    limit.HeaderBytes,
 		ReadHeaderTimeout: 10 * time.Second, // also bounds a TLS handshake
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(c.Log.Handler(), slog.LevelWarn),

@@ -30,7 +30,8 @@ type arrival struct {
 	err  error
 }
 
-func openPorts(scheme, plain, secure string, certs *certificates) (*ports, error) {
+// openPorts puts bound, which may turn connections away, beneath TLS.
+func openPorts(scheme, plain, secure string, certs *certificates, bound func(net.Listener) net.Listener) (*ports, error) {
 	if plain == "" && secure == "" {
 		return nil, fmt.Errorf("%s has no address; give --%s-addr, or --%[2]ss-addr with --tls-cert", strings.ToUpper(scheme), scheme)
 	}
@@ -41,14 +42,14 @@ func openPorts(scheme, plain, secure string, certs *certificates) (*ports, error
 		if err != nil {
 			return nil, err
 		}
-		p.plain = p.add(listener)
+		p.plain = p.add(bound(listener))
 	}
 	if secure != "" {
 		listener, err := listen(scheme+"s", secure)
 		if err != nil {
 			return nil, errors.Join(err, p.Close())
 		}
-		p.secure = p.add(tls.NewListener(listener, certs.serverConfig()))
+		p.secure = p.add(tls.NewListener(bound(listener), certs.serverConfig()))
 	}
 	return p, nil
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+
+	"github.com/duemq/duemq/api/gate"
 )
 
 // profiler serves Go's profiles. They need no login, so it has a port of its own, on loopback.
@@ -27,5 +29,12 @@ func startProfiler(c Config) (*profiler, error) {
 	profiles.HandleFunc("/debug/pprof/", pprof.Index)
 	profiles.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	profiles.HandleFunc("/debug/pprof/trace", pprof.Trace)
-	return &profiler{listener.Addr(), serveHTTP(c, listener, profiles)}, nil
+	local := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !gate.IsLoopback(r) {
+			http.Error(w, "profiles are served only under a loopback host name", http.StatusForbidden)
+			return
+		}
+		profiles.ServeHTTP(w, r)
+	})
+	return &profiler{listener.Addr(), serveHTTP(c, listener, local)}, nil
 }

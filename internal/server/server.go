@@ -17,6 +17,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/duemq/duemq/api/limit"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/store"
@@ -99,6 +100,10 @@ func Start(c Config) (*Server, error) {
 }
 
 func (s *Server) start(c Config) (err error) {
+	c.Broker.Limits.OwnsProcess = c.OwnsProcess
+	if c.Broker.Limits.Shares, err = c.Broker.Limits.Divide(); err != nil {
+		return err
+	}
 	if err := s.listen(c); err != nil {
 		return err
 	}
@@ -121,11 +126,13 @@ func (s *Server) listen(c Config) (err error) {
 		}
 		s.closers = append(s.closers, s.certificates.close)
 	}
-	if s.amqp, err = openPorts("amqp", c.AMQPAddr, c.AMQPSAddr, s.certificates); err != nil {
+	asItIs := func(l net.Listener) net.Listener { return l } // the AMQP server counts its own connections
+	if s.amqp, err = openPorts("amqp", c.AMQPAddr, c.AMQPSAddr, s.certificates, asItIs); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.amqp.Close)
-	if s.http, err = openPorts("http", c.HTTPAddr, c.HTTPSAddr, s.certificates); err != nil {
+	bound := func(l net.Listener) net.Listener { return limit.Listener(l, c.Broker.Limits.Shares) }
+	if s.http, err = openPorts("http", c.HTTPAddr, c.HTTPSAddr, s.certificates, bound); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.http.Close)
@@ -169,6 +176,7 @@ func (s *Server) PprofAddr() net.Addr {
 // Reload reads the TLS files again, if there are any, and logs the outcome.
 func (s *Server) Reload() {
 	if s.certificates != nil {
+		s.certificates.log.Info("reading the TLS files again")
 		s.certificates.reload(true)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/api/rest"
+	"github.com/duemq/duemq/internal/bridge"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/store"
 )
@@ -16,9 +17,10 @@ import (
 // service is a broker and its APIs, on a store that outlives it. Its HTTP requests come from a server that may outlive
 // it too.
 type service struct {
-	broker *broker.Broker
-	site   *site
-	amqp   *amqp.Server
+	broker  *broker.Broker
+	site    *site
+	amqp    *amqp.Server
+	bridges *bridge.Service
 }
 
 // startService loads a broker from the store and serves it. If it succeeds, the listener is the service's to close.
@@ -30,7 +32,7 @@ func startService(c Config, st *store.Store, amqpListener net.Listener) (*servic
 	if err != nil {
 		return nil, err
 	}
-	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, Version(), c.Log)}, nil
+	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, Version(), c.Log), bridges: bridge.Start(b, c.Log)}, nil
 }
 
 // mount joins the HTTP APIs.
@@ -55,7 +57,10 @@ func (s *service) Handler() http.Handler { return s.site }
 func (s *service) Done() <-chan struct{} { return s.broker.Done() }
 
 // Drain tells the AMQP clients why they must go. HTTP requests are still answered until Close.
-func (s *service) Drain() { s.broker.Drain() }
+func (s *service) Drain() {
+	s.bridges.Close()
+	s.broker.Drain()
+}
 
 // Close follows Drain, and returns when nothing reads or writes the store any more.
 func (s *service) Close() error {

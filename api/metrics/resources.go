@@ -1,0 +1,36 @@
+package metrics
+
+import (
+	"slices"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/memory"
+)
+
+// resources writes what is known without the broker's loop, and so even if that is stuck.
+func (p page) resources(b *broker.Broker) {
+	p.alarms(b.Alarms())
+	p.shares(b.Shares())
+	if used, ok := b.StoreBytes(); ok {
+		p.gauge("duemq_disk_used_bytes", "What the store takes of the disk.", used)
+	}
+	if disk := b.Disk(); disk.Known {
+		p.gauge("duemq_disk_free_bytes", "What is free on the data folder's disk.", disk.FreeBytes)
+		p.gauge("duemq_disk_free_limit_bytes", "The free space below which publishers are blocked.", disk.LowBytes)
+	}
+}
+
+func (p page) alarms(raised []broker.Alarm) {
+	for _, kind := range broker.AlarmKinds {
+		p.flag("duemq_alarm", "Whether an alarm is raised.", slices.ContainsFunc(raised, func(a broker.Alarm) bool { return a.Kind == kind }), label{"kind", kind})
+	}
+}
+
+func (p page) shares(s *memory.Shares) {
+	p.gauge("duemq_memory_limit_bytes", "The memory that the broker keeps within.", s.BudgetBytes)
+	p.gauge("duemq_channels", "Open AMQP channels.", int64(s.Channels.Taken()))
+	for protocol, quota := range map[string]*memory.Quota{"amqp": &s.Connections, "http": &s.HTTPConnections} {
+		p.gauge("duemq_connections", "Open connections.", int64(quota.Taken()), label{"protocol", protocol})
+		p.gauge("duemq_connections_limit", "The most connections that are let in.", int64(quota.Most), label{"protocol", protocol})
+	}
+}
