@@ -53,12 +53,6 @@ type Count struct {
 	Pending, Parked int64
 }
 
-// Lanes is every lane, by number, for a caller that must walk them over several turns. It must not be changed.
-func (s *Scheduler) Lanes() map[uint64]*Lane { return s.lanes }
-
-// Count counts a lane's messages, and reports whether it has any.
-func (s *Scheduler) Count(l *Lane) (Count, bool) { return s.count(l), !l.dropped && !s.empty(l) }
-
 // SortCounts puts counts in the order of their vhosts and exchanges.
 func SortCounts(counts []Count) { slices.SortFunc(counts, Count.compare) }
 

@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"time"
 
@@ -15,6 +16,9 @@ var LatenessBounds = [...]time.Duration{
 	time.Second, 2 * time.Second, 5 * time.Second, 10 * time.Second, 30 * time.Second,
 	time.Minute, 5 * time.Minute, time.Hour,
 }
+
+// seekBytes is what a read of the store is metered as.
+const seekBytes = 4 << 10
 
 // Lateness is a histogram of how long after their due times messages fired.
 type Lateness struct {
@@ -70,13 +74,24 @@ func (s *Scheduler) StartedAt() int64 { return s.startedAt }
 // Lateness covers the messages that have fired since the first turn.
 func (s *Scheduler) Lateness() Lateness { return s.lateness }
 
-// OverdueMs is how long a lane's earliest message has been due for, or 0 if none is.
-func (s *Scheduler) OverdueMs(l *Lane) int64 {
+// Backlogs walks the lanes in no order. With each count comes how many milliseconds the lane's earliest message has
+// been due for, or 0. The lanes may change between its steps.
+func (s *Scheduler) Backlogs() iter.Seq2[Count, int64] {
+	return func(yield func(Count, int64) bool) {
+		for _, l := range s.byName {
+			if !yield(s.count(l), s.overdueMs(l)) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Scheduler) overdueMs(l *Lane) int64 {
 	due, err := s.pending.Overdue(s.tx.Pebble(), l.id)
 	if !s.tx.Check(err) || due == timewheel.Never {
 		return 0
 	}
-	s.tx.Spend(0)
+	s.tx.Spend(seekBytes)
 	return s.now - due
 }
 

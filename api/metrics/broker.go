@@ -42,6 +42,11 @@ func (c brokerCollector) ask(ctx context.Context, p page) error {
 	p.traffic(stats.Activity)
 	p.schedule(stats)
 	p.lateness(stats.Lateness)
+	depths, err := c.broker.Depths(ctx, mostNamed)
+	if err != nil {
+		return err
+	}
+	p.queues(depths)
 	bridges, err := c.broker.Bridges(ctx, auth.System)
 	if err != nil {
 		return err
@@ -76,6 +81,20 @@ func (p page) schedule(s broker.Stats) {
 		labels := []label{{"vhost", l.VHost}, {"exchange", cmp.Or(l.Exchange, "amq.default")}}
 		p.gauge("duemq_exchange_pending_messages", "Pending messages of one of the fullest exchanges.", l.Pending, labels...)
 		p.gauge("duemq_exchange_parked_messages", "Parked messages of one of the fullest exchanges.", l.Parked, labels...)
+	}
+}
+
+func (p page) queues(d broker.Depths) {
+	p.gauge("duemq_queues", "Queues.", int64(d.Queues))
+	p.gauge("duemq_consumers", "Consumers.", int64(d.Consumers))
+	p.gauge("duemq_ready_messages", "Messages that wait in queues for a consumer.", d.Ready)
+	p.gauge("duemq_unacked_messages", "Messages that consumers hold.", d.Unacked)
+	p.gauge("duemq_retrying_messages", "Messages that wait in queues for a delayed retry.", d.Waiting)
+	for _, q := range d.Deepest {
+		labels := []label{{"vhost", q.VHost}, {"queue", q.Name}}
+		p.gauge("duemq_queue_ready_messages", "Ready messages of one of the deepest queues.", q.Ready, labels...)
+		p.gauge("duemq_queue_unacked_messages", "Unacknowledged messages of one of the deepest queues.", q.Unacked, labels...)
+		p.gauge("duemq_queue_consumers", "Consumers of one of the deepest queues.", int64(q.Consumers), labels...)
 	}
 }
 

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"reflect"
 	"time"
 
 	"github.com/duemq/duemq/internal/refusal"
@@ -55,13 +54,14 @@ type Stats struct {
 // Stats reads the kept counts. With many lanes it takes several turns, so their sum is not that of one moment.
 func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 	var s Stats
-	var walk func(*core) error
-	err := b.do(ctx, func(c *core) error {
-		if walk == nil {
-			walk = inSteps(c.scheduler.Lanes(), func(l *scheduler.Lane) { s.addLane(c.scheduler, l) })
-		}
+	err := b.survey(ctx, func(c *core, step func() bool) error {
 		s.Activity = c.activity()
-		return walk(c)
+		for count, overdueMs := range c.scheduler.Backlogs() {
+			if s.add(count, overdueMs); !step() {
+				break
+			}
+		}
+		return nil
 	})
 	if err != nil {
 		return Stats{}, err
@@ -70,30 +70,11 @@ func (b *Broker) Stats(ctx context.Context) (Stats, error) {
 	return s, nil
 }
 
-func (s *Stats) addLane(schedule *scheduler.Scheduler, l *scheduler.Lane) {
-	if count, has := schedule.Count(l); has {
+func (s *Stats) add(count scheduler.Count, overdueMs int64) {
+	if count.Pending+count.Parked > 0 {
 		s.Lanes = append(s.Lanes, count)
-		s.Pending += count.Pending
-		s.Parked += count.Parked
-		s.OldestOverdue = max(s.OldestOverdue, time.Duration(schedule.OverdueMs(l))*time.Millisecond)
-	}
-}
-
-// inSteps returns a call that visits a map's values, a share in each turn. Those that come or go meanwhile may be
-// missed, as in a range loop. Unlike iter.Pull's, reflect's iterator has nothing to release if the loop ends first.
-func inSteps[K comparable, V any](m map[K]V, visit func(V)) func(*core) error {
-	entries := reflect.ValueOf(m).MapRange()
-	var value V
-	into := reflect.ValueOf(&value).Elem()
-	return func(c *core) error {
-		for entries.Next() {
-			into.SetIterValue(entries)
-			visit(value)
-			if c.tx.Spend(0); c.tx.Spent() {
-				return errAgain
-			}
-		}
-		return nil
+		s.Pending, s.Parked = s.Pending+count.Pending, s.Parked+count.Parked
+		s.OldestOverdue = max(s.OldestOverdue, time.Duration(overdueMs)*time.Millisecond)
 	}
 }
 

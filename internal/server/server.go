@@ -13,6 +13,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -79,6 +80,7 @@ type Server struct {
 	amqp, http   *ports
 	certificates *certificates // nil without TLS
 	profiler     *profiler     // nil unless it was asked for
+	unimported   atomic.Pointer[broker.Definitions]
 	closers      []func() error
 	close        func() error
 }
@@ -99,7 +101,12 @@ func Start(c Config) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start(c Config) (err error) {
+func (s *Server) start(c Config) error {
+	definitions, err := readDefinitions(c.Definitions)
+	if err != nil {
+		return err
+	}
+	s.unimported.Store(definitions)
 	c.Broker.Limits.OwnsProcess = c.OwnsProcess
 	if c.Broker.Limits.Shares, err = c.Broker.Limits.Divide(); err != nil {
 		return err

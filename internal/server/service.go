@@ -32,6 +32,10 @@ func startService(c Config, st *store.Store, amqpListener net.Listener) (*servic
 	if err != nil {
 		return nil, err
 	}
+	if err := c.importDefinitions(b); err != nil {
+		b.Close()
+		return nil, err
+	}
 	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, Version(), c.Log), bridges: bridge.Start(b, c.Log)}, nil
 }
 

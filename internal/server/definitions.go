@@ -1,0 +1,48 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+)
+
+// readDefinitions runs before the data folder is touched, so that a file with a slip in it changes nothing.
+func readDefinitions(path string) (*broker.Definitions, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read --definitions: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, definitions.MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read --definitions: %w", err)
+	}
+	all, err := definitions.Parse(data, "")
+	if err != nil {
+		return nil, fmt.Errorf("cannot import %s: %w", path, err)
+	}
+	return &all, nil
+}
+
+// importDefinitions imports the file into the first broker of the process that takes it.
+func (c Config) importDefinitions(b *broker.Broker) error {
+	all := c.process.unimported.Load()
+	if all == nil {
+		return nil
+	}
+	skipped, err := b.Import(context.Background(), auth.System, *all) // which logs each thing that it skips
+	if err != nil {
+		return fmt.Errorf("cannot import %s: %w", c.Definitions, err)
+	}
+	c.process.unimported.Store(nil)
+	c.Log.Info("imported the definitions", "file", c.Definitions, "skipped", len(skipped))
+	return nil
+}
