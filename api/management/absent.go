@@ -1,0 +1,41 @@
+package management
+
+import (
+	"net/http"
+
+	"github.com/duemq/duemq/internal/auth"
+)
+
+// absentFeatures are RabbitMQ's that tools ask about as a matter of course. DueMQ truly has none of each.
+var absentFeatures = []struct {
+	what       string
+	tag        auth.Tag
+	lists, one []string
+}{
+	{"runtime parameters", auth.Policymaker,
+		[]string{"/parameters", "/parameters/{component}", "/parameters/{component}/{vhost}"}, []string{"/parameters/{component}/{vhost}/{name}"}},
+	{"global parameters", auth.Policymaker, []string{"/global-parameters"}, []string{"/global-parameters/{name}"}},
+	{"operator policies", auth.Policymaker, []string{"/operator-policies", "/operator-policies/{vhost}"}, []string{"/operator-policies/{vhost}/{name}"}},
+	{"limits for a vhost", auth.Management, []string{"/vhost-limits", "/vhost-limits/{vhost}"}, []string{"/vhost-limits/{vhost}/{name}"}},
+	{"limits for a user", auth.Administrator, []string{"/user-limits", "/user-limits/{user}"}, []string{"/user-limits/{user}/{name}"}},
+	{"topic permissions", auth.Administrator,
+		[]string{"/topic-permissions", "/users/{user}/topic-permissions", "/vhosts/{vhost}/topic-permissions"}, []string{"/topic-permissions/{vhost}/{user}"}},
+	{"feature flags", auth.Administrator, []string{"/feature-flags"}, []string{"/feature-flags/{name}/enable"}},
+	{"deprecated features", auth.Administrator, []string{"/deprecated-features", "/deprecated-features/used"}, nil},
+	{"extensions", auth.Management, []string{"/extensions"}, nil},
+}
+
+func (a *api) serveAbsent() {
+	for _, feature := range absentFeatures {
+		for _, path := range feature.lists {
+			a.get(path, needing(feature.tag, func(r *request) error { return list(r, nil, asIs[struct{}]) }))
+		}
+		reason := "DueMQ has no " + feature.what
+		notFound := needing(feature.tag, func(*request) error { return &failure{http.StatusNotFound, "not_found", reason} })
+		for _, path := range feature.one {
+			a.get(path, notFound)
+			a.delete(path, notFound)
+			a.put(path, needing(feature.tag, func(*request) error { return badRequest("%s", reason) }))
+		}
+	}
+}

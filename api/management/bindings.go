@@ -1,0 +1,129 @@
+package management
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+type bindingInfo struct {
+	definitions.Binding
+	PropertiesKey string `json:"properties_key"`
+}
+
+func bindingOf(b broker.BindingState) bindingInfo {
+	return bindingInfo{definitions.BindingOf(b.VHost, b.Binding), propertiesKey(b.Binding)}
+}
+
+// propertiesKey names a binding among those with the same ends: its key, escaped, and a hash of its arguments if it has
+// any. They must be normalized.
+func propertiesKey(b exchange.Binding) string {
+	key := strings.ReplaceAll(url.QueryEscape(b.Key), "~", "%7E")
+	if len(b.Args) > 0 {
+		// Their JSON is the same whatever the widths of their numbers. A table that was normalized has one.
+		text, _ := json.Marshal(definitions.Arguments(b.Args))
+		hash := sha256.Sum256(text)
+		return key + "~" + base64.RawURLEncoding.EncodeToString(hash[:12])
+	}
+	if key == "" {
+		return "~"
+	}
+	return key
+}
+
+func (a *api) serveBindings() {
+	a.get("/bindings", a.listBindings)
+	a.get("/bindings/{vhost}", a.listBindings)
+	a.get("/exchanges/{vhost}/{source}/bindings/source", a.listBindings)
+	a.get("/exchanges/{vhost}/{exchange}/bindings/destination", a.listBindings)
+	a.get("/queues/{vhost}/{queue}/bindings", a.listBindings)
+	for _, between := range []string{"/bindings/{vhost}/e/{source}/q/{queue}", "/bindings/{vhost}/e/{source}/e/{exchange}"} {
+		a.get(between, a.listBindings)
+		a.post(between, a.bind)
+		a.get(between+"/{props}", func(r *request) error {
+			b, err := a.findBinding(r)
+			if err != nil {
+				return err
+			}
+			return r.show(bindingOf(b))
+		})
+		a.delete(between+"/{props}", func(r *request) error {
+			b, err := a.findBinding(r)
+			if err != nil {
+				return err
+			}
+			return r.done(a.broker.Unbind(r.ctx, r.who, b.VHost, b.Binding))
+		})
+	}
+}
+
+// ends searches for the bindings with whichever ends the path names.
+func (r *request) ends(within broker.Search) broker.BindingSearch {
+	s := broker.BindingSearch{Search: within, Implicit: true}
+	if r.name("source") != "" {
+		s.Source = new(r.exchange("source"))
+	}
+	if r.name("exchange") != "" {
+		s.Exchange = new(r.exchange("exchange"))
+	}
+	if r.name("queue") != "" {
+		s.Queue = new(r.name("queue"))
+	}
+	return s
+}
+
+func (a *api) listBindings(r *request) error {
+	return search(r, func(ctx context.Context, who *auth.Identity, s broker.Search) (broker.Listing[broker.BindingState], error) {
+		return a.broker.Bindings(ctx, who, r.ends(s))
+	}, bindingOf)
+}
+
+func (a *api) findBinding(r *request) (broker.BindingState, error) {
+	found, err := a.broker.Bindings(r.ctx, r.who, r.ends(broker.Search{VHost: r.vhost()}))
+	if err != nil {
+		return broker.BindingState{}, err
+	}
+	// People often write the key itself, where the listing has it escaped once more.
+	props := r.name("props")
+	i := slices.IndexFunc(found.Items, func(b broker.BindingState) bool { return propertiesKey(b.Binding) == props })
+	if i < 0 {
+		i = slices.IndexFunc(found.Items, func(b broker.BindingState) bool { return b.Key == props && len(b.Args) == 0 })
+	}
+	if i < 0 {
+		return broker.BindingState{}, errNotFound
+	}
+	return found.Items[i], nil
+}
+
+func (a *api) bind(r *request) (err error) {
+	var body struct {
+		RoutingKey string                `json:"routing_key"`
+		Arguments  definitions.Arguments `json:"arguments"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	b := exchange.Binding{Source: r.exchange("source"), Destination: r.name("queue"), Key: body.RoutingKey}
+	if b.ToExchange = b.Destination == ""; b.ToExchange {
+		b.Destination = r.exchange("exchange")
+	}
+	if b.Args, err = wire.Table(body.Arguments).Normalize(); err != nil {
+		return badRequest("invalid arguments: %v", err)
+	}
+	if err := a.broker.Bind(r.ctx, r.who, r.vhost(), b); err != nil {
+		return err
+	}
+	// Clients take the two parts of this relative address apart, to learn the key.
+	r.w.Header().Set("Location", url.PathEscape(b.Destination)+"/"+url.PathEscape(propertiesKey(b)))
+	return r.stored(true, nil)
+}

@@ -1,0 +1,140 @@
+package management
+
+import (
+	"strings"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// connectionDetails is a connection, as other objects name it.
+type connectionDetails struct {
+	Name     string `json:"name"`
+	PeerHost string `json:"peer_host"`
+	PeerPort uint16 `json:"peer_port"`
+}
+
+func detailsOf(name, peer string) connectionDetails {
+	host, port := splitAddress(peer)
+	return connectionDetails{name, host, port}
+}
+
+type channelInfo struct {
+	Name           string            `json:"name"`
+	Node           string            `json:"node"`
+	VHost          string            `json:"vhost"`
+	User           string            `json:"user"`
+	Number         uint16            `json:"number"`
+	State          string            `json:"state"`
+	Connection     connectionDetails `json:"connection_details"`
+	Consumers      int               `json:"consumer_count"`
+	Unacked        int               `json:"messages_unacknowledged"`
+	Prefetch       int               `json:"prefetch_count"`
+	GlobalPrefetch int               `json:"global_prefetch_count"`
+	Confirm        bool              `json:"confirm"`
+	Transactional  bool              `json:"transactional"`
+}
+
+func (a *api) channelOf(ch broker.ChannelState) channelInfo {
+	return channelInfo{
+		Name: ch.Name, Node: a.node.Name, VHost: ch.VHost, User: ch.User, Number: ch.Number, State: "running",
+		Connection: detailsOf(ch.Connection, ch.Peer), Consumers: ch.Consumers, Unacked: ch.Unacked,
+		Prefetch: ch.Prefetch, GlobalPrefetch: ch.GlobalPrefetch, Confirm: ch.Confirming, Transactional: ch.Transactional,
+	}
+}
+
+type consumerInfo struct {
+	Tag            string            `json:"consumer_tag"`
+	Queue          queueName         `json:"queue"`
+	Channel        channelDetails    `json:"channel_details"`
+	AckRequired    bool              `json:"ack_required"`
+	Exclusive      bool              `json:"exclusive"`
+	Prefetch       int               `json:"prefetch_count"`
+	Active         bool              `json:"active"`
+	ActivityStatus string            `json:"activity_status"`
+	Arguments      consumerArguments `json:"arguments"`
+}
+
+// consumerArguments are the ones that have an effect. The others are not kept.
+type consumerArguments struct {
+	Priority  int64 `json:"x-priority,omitzero"`
+	TimeoutMs int64 `json:"x-consumer-timeout,omitzero"`
+}
+
+type queueName struct {
+	Name  string `json:"name"`
+	VHost string `json:"vhost"`
+}
+
+type channelDetails struct {
+	connectionDetails        // but with the channel's name
+	ConnectionName    string `json:"connection_name"`
+	Node              string `json:"node"`
+	Number            uint16 `json:"number"`
+	User              string `json:"user"`
+}
+
+func (a *api) consumerOf(c broker.ConsumerState) consumerInfo {
+	ch, status := c.Channel, "up"
+	if c.SingleActive && c.Active {
+		status = "single_active"
+	} else if c.SingleActive {
+		status = "waiting"
+	}
+	return consumerInfo{
+		Tag: c.Tag, Queue: queueName{c.Queue, ch.VHost},
+		Channel:     channelDetails{detailsOf(ch.Name, ch.Peer), ch.Connection, a.node.Name, ch.Number, ch.User},
+		AckRequired: !c.AutoAck, Exclusive: c.Exclusive, Prefetch: c.Prefetch, Active: c.Active, ActivityStatus: status,
+		Arguments: consumerArguments{c.Priority, c.TimeoutMs},
+	}
+}
+
+func (a *api) serveChannels() {
+	channels := func(r *request) error { return search(r, a.broker.Channels, a.channelOf) }
+	a.get("/channels", channels)
+	a.get("/vhosts/{vhost}/channels", channels)
+	a.get("/channels/{channel}", a.showChannel)
+	a.get("/connections/{connection}/channels", a.listChannelsOfConnection)
+
+	consumers := func(r *request) error { return search(r, a.broker.Consumers, a.consumerOf) }
+	a.get("/consumers", consumers)
+	a.get("/consumers/{vhost}", consumers)
+}
+
+func (a *api) listChannelsOfConnection(r *request) error {
+	c, err := a.broker.Connection(r.ctx, r.who, r.name("connection"))
+	if err != nil {
+		return err
+	}
+	itsOwn := func(channel string) bool { return strings.HasPrefix(channel, c.Name+" ") }
+	found, err := a.broker.Channels(r.ctx, r.who, broker.Search{VHost: c.VHost, Match: itsOwn})
+	if err != nil {
+		return err
+	}
+	return list(r, found.Items, a.channelOf)
+}
+
+func (a *api) showChannel(r *request) error {
+	name := r.name("channel")
+	found, err := a.broker.Channels(r.ctx, r.who, broker.Search{Match: func(channel string) bool { return channel == name }})
+	if err != nil {
+		return err
+	}
+	if len(found.Items) == 0 {
+		return errNotFound
+	}
+	ch := found.Items[0]
+	consumers, err := a.broker.Consumers(r.ctx, r.who, broker.Search{VHost: ch.VHost})
+	if err != nil {
+		return err
+	}
+	details := []consumerInfo{}
+	for _, c := range consumers.Items {
+		if c.Channel.Name == name {
+			details = append(details, a.consumerOf(c))
+		}
+	}
+	return r.show(struct {
+		channelInfo
+		Consumers []consumerInfo `json:"consumer_details"`
+	}{a.channelOf(ch), details})
+}

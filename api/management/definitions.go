@@ -1,0 +1,76 @@
+package management
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/definitions"
+)
+
+func (a *api) serveDefinitions() {
+	for _, path := range []string{"/definitions", "/definitions/{vhost}"} {
+		a.get(path, a.exportDefinitions)
+		// The tag is checked before the file is read, so that only an administrator can make the broker parse one.
+		a.post(path, needing(auth.Administrator, a.importDefinitions))
+	}
+}
+
+func (a *api) exportDefinitions(r *request) error {
+	all, err := a.broker.Export(r.ctx, r.who, r.vhost())
+	if err != nil {
+		return err
+	}
+	if r.vhost() != "" {
+		all.VHosts = nil // as in RabbitMQ, the file is fit for a vhost of any name
+	}
+	var file bytes.Buffer
+	if err := definitions.Write(&file, all); err != nil {
+		return err
+	}
+	if name := r.URL.Query().Get("download"); name != "" {
+		r.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	r.w.Header().Set("Content-Type", "application/json")
+	_, _ = file.WriteTo(r.w) // it fails only if the client has gone
+	return nil
+}
+
+func (a *api) importDefinitions(r *request) error {
+	file, err := r.upload()
+	if err != nil {
+		return unreadable(err)
+	}
+	all, err := definitions.Parse(file, r.vhost())
+	if err != nil {
+		return err
+	}
+	skipped, err := a.broker.Import(r.ctx, r.who, all)
+	if err != nil || len(skipped) == 0 {
+		return r.done(err)
+	}
+	return r.reply(map[string][]string{"skipped": skipped})
+}
+
+// upload is the body, or if that is a form its part named file.
+func (r *request) upload() ([]byte, error) {
+	r.Body = http.MaxBytesReader(r.w, r.Body, definitions.MaxBytes)
+	form, err := r.MultipartReader()
+	if errors.Is(err, http.ErrNotMultipart) {
+		return io.ReadAll(r.Body)
+	}
+	for err == nil {
+		var part *multipart.Part
+		if part, err = form.NextPart(); err == nil && part.FormName() == "file" {
+			return io.ReadAll(part)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the form has no part named 'file'")
+	}
+	return nil, err
+}

@@ -1,0 +1,55 @@
+package management
+
+import (
+	"cmp"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+type exchangeInfo struct {
+	definitions.Exchange
+	Policy string `json:"policy,omitzero"`
+	// As with the plugin, a delayed exchange always has the count. Another has it only if the HTTP API scheduled to it.
+	Pending *int64 `json:"messages_delayed,omitzero"`
+	Parked  int64  `json:"messages_parked,omitzero"`
+}
+
+func exchangeOf(x broker.ExchangeState) exchangeInfo {
+	info := exchangeInfo{Exchange: definitions.ExchangeOf(x.VHost, x.Spec), Policy: x.Policy, Parked: x.Parked}
+	if x.Type == exchange.DelayedMessage || x.Pending > 0 {
+		info.Pending = new(x.Pending)
+	}
+	return info
+}
+
+func (a *api) serveExchanges() {
+	const one = "/exchanges/{vhost}/{exchange}"
+	exchanges := func(r *request) error { return search(r, a.broker.Exchanges, exchangeOf) }
+	a.get("/exchanges", exchanges)
+	a.get("/exchanges/{vhost}", exchanges)
+	a.get(one, func(r *request) error {
+		x, err := a.broker.Exchange(r.ctx, r.who, r.vhost(), r.exchange("exchange"))
+		if err != nil {
+			return err
+		}
+		return r.show(exchangeOf(x))
+	})
+	a.put(one, a.declareExchange)
+	a.delete(one, func(r *request) error {
+		return r.done(a.broker.DeleteExchange(r.ctx, r.who, r.vhost(), r.exchange("exchange"), r.flag("if-unused")))
+	})
+}
+
+func (a *api) declareExchange(r *request) error {
+	var d declaration
+	if err := r.decode(&d); err != nil {
+		return err
+	}
+	return r.stored(a.broker.DeclareExchange(r.ctx, r.who, r.vhost(), exchange.Spec{
+		Name: r.exchange("exchange"), Type: cmp.Or(d.Type, exchange.Direct),
+		Durable: bool(d.Durable), AutoDelete: bool(d.AutoDelete), Internal: bool(d.Internal), Args: wire.Table(d.Arguments),
+	}))
+}

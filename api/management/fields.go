@@ -1,0 +1,52 @@
+package management
+
+import (
+	"bytes"
+	"strconv"
+
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+// RabbitMQ takes booleans and numbers in quotes too, which is how its own page and rabbitmqadmin send them.
+type (
+	flag  bool
+	whole int
+)
+
+func unquoted(data []byte) string { return string(bytes.Trim(data, `"`)) }
+
+// UnmarshalJSON leaves the default for null.
+func (f *flag) UnmarshalJSON(data []byte) error {
+	switch text := unquoted(data); text {
+	case "true", "false":
+		*f = text == "true"
+	case "null":
+	default:
+		return refusal.New(refusal.Invalid, "must be true or false")
+	}
+	return nil
+}
+
+// UnmarshalJSON leaves the default for null.
+func (w *whole) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	n, err := strconv.Atoi(unquoted(data))
+	if err != nil {
+		return refusal.New(refusal.Invalid, "must be a whole number")
+	}
+	*w = whole(n)
+	return nil
+}
+
+// declaration is the body that declares a queue or an exchange.
+type declaration struct {
+	Type       string                `json:"type"`     // of an exchange; a queue's is an argument
+	Internal   flag                  `json:"internal"` // of an exchange
+	Exclusive  flag                  `json:"exclusive"`
+	Durable    flag                  `json:"durable"`
+	AutoDelete flag                  `json:"auto_delete"`
+	Arguments  definitions.Arguments `json:"arguments"`
+}

@@ -1,0 +1,38 @@
+package management_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/duemq/duemq/api/management"
+)
+
+func TestHealthChecksFailWithWhatIsMissing(t *testing.T) {
+	c := start(t, func(n *management.Node) {
+		n.CertificateExpiry = func() time.Time { return time.Now().AddDate(0, 0, 10) }
+		n.Members = func() []management.Member {
+			return []management.Member{{Name: n.Name, Running: true}, {Name: "b", Running: true}, {Name: "c"}}
+		}
+	})
+	for _, check := range []string{"alarms", "virtual-hosts", "is-in-service", "protocol-listener/AMQP091", "certificate-expiration/1/weeks"} {
+		c.get("/health/checks/" + check).is(200).has(`{"status":"ok"}`)
+	}
+	c.get("/health/checks/protocol-listener/amqp,mqtt").is(503).has(`{"status":"failed","missing":["mqtt"],"protocols":["amqp"]}`)
+	c.get("/health/checks/port-listener/1").is(503).has(`{"status":"failed","missing":1}`)
+	c.get("/health/checks/port-listener/http").says(400, "port")
+	c.get("/health/checks/certificate-expiration/2/weeks").is(503)
+	c.get("/health/checks/node-is-quorum-critical").is(503)
+
+	c.pass(time.Second)
+	c.get("/nodes").has(`[{"name":"duemq@test","uptime":1000,"mem_alarm":false},{"name":"b","running":true,"uptime":null},{"running":false}]`)
+	c.addUser("ann", "management").get("/nodes").has(`[{"name":"duemq@test","uptime":null},{},{}]`)
+}
+
+func TestWhatDueMQLacksIsEmptyAndRefusesChanges(t *testing.T) {
+	c := start(t)
+	c.get("/parameters/shovel").equals(`[]`)
+	c.get("/parameters/shovel/%2F/s").says(404, "no runtime parameters")
+	c.do("PUT /operator-policies/%2F/p", "{}").says(400, "no operator policies")
+	c.do("PUT /vhosts/traced", `{"tracing":true}`).says(400, "tracing")
+	c.get("/shovels").is(404)
+}

@@ -1,0 +1,122 @@
+// Package management is RabbitMQ's management HTTP API, under /api, with its JSON shapes and status codes.
+//
+// Invariants:
+//   - It holds no broker rule. It turns a request into broker operations, which check the user's rights.
+//   - Every route needs a login with the management tag, or one that includes it.
+//   - Every figure is measured. A field that DueMQ has no figure for is left out, and what it lacks altogether is an
+//     empty list that refuses changes.
+package management
+
+import (
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// defaultExchange is what a path calls the exchange that has no name.
+const defaultExchange = "amq.default"
+
+type api struct {
+	broker *broker.Broker
+	gate   *gate.Gate
+	node   Node
+	log    *slog.Logger
+	router *chi.Mux
+	rates  rateMeter
+}
+
+// New returns the handler of /api. Its routes have their full paths. The server keeps out other sites' pages, and bounds
+// the time and the memory that all request bodies take together.
+func New(b *broker.Broker, g *gate.Gate, node Node, log *slog.Logger) *chi.Mux {
+	a := &api{broker: b, gate: g, node: node, log: log, router: chi.NewRouter()}
+	a.router.Use(normalize)
+	a.serveOverview()
+	a.serveNodes()
+	a.serveHealth()
+	a.serveVHosts()
+	a.serveUsers()
+	a.servePermissions()
+	a.servePolicies()
+	a.serveDefinitions()
+	a.serveExchanges()
+	a.serveQueues()
+	a.serveMessages()
+	a.serveBindings()
+	a.serveConnections()
+	a.serveChannels()
+	a.serveAbsent()
+	a.router.NotFound(a.handle(func(*request) error { return errNotFound }))
+	a.router.MethodNotAllowed(a.handle(a.unknownMethod))
+	return a.router
+}
+
+// normalize routes by the path as it was sent, so that an escaped slash stays inside a name. As in RabbitMQ, a trailing
+// slash means nothing, and an empty name is the default exchange.
+func normalize(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		route := chi.RouteContext(r.Context())
+		route.RoutePath = strings.ReplaceAll(strings.TrimRight(r.URL.EscapedPath(), "/"), "//", "/"+defaultExchange+"/")
+		if r.Method == http.MethodHead {
+			route.RouteMethod = http.MethodGet
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+type handler func(*request) error
+
+func (a *api) get(path string, h handler)    { a.router.Get("/api"+path, a.handle(h)) }
+func (a *api) put(path string, h handler)    { a.router.Put("/api"+path, a.handle(h)) }
+func (a *api) post(path string, h handler)   { a.router.Post("/api"+path, a.handle(h)) }
+func (a *api) delete(path string, h handler) { a.router.Delete("/api"+path, a.handle(h)) }
+
+// handle has what holds for every route.
+func (a *api) handle(h handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		req := &request{Request: r, w: w, ctx: r.Context()}
+		err := a.admit(req)
+		if err == nil {
+			err = h(req)
+		}
+		if err != nil {
+			a.refuse(req, err)
+		}
+	}
+}
+
+func (a *api) admit(r *request) (err error) {
+	if r.who, err = a.gate.Identify(r.Request); err != nil {
+		return err
+	}
+	return r.who.NeedTag(auth.Management)
+}
+
+// needing keeps a handler for users with a tag, where it calls no broker operation that would check.
+func needing(tag auth.Tag, h handler) handler {
+	return func(r *request) error {
+		if err := r.who.NeedTag(tag); err != nil {
+			return err
+		}
+		return h(r)
+	}
+}
+
+func (a *api) unknownMethod(r *request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete} {
+		if a.router.Match(chi.NewRouteContext(), method, chi.RouteContext(r.ctx).RoutePath) {
+			allowed = append(allowed, method)
+		}
+	}
+	methods := strings.Join(allowed, ", ")
+	r.w.Header().Set("Allow", methods)
+	return &failure{http.StatusMethodNotAllowed, "method_not_allowed", "this path takes " + methods}
+}

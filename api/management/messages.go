@@ -1,0 +1,122 @@
+package management
+
+import (
+	"encoding/base64"
+	"unicode/utf8"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// maxPublishBytes holds the largest message in base64, with its properties.
+const maxPublishBytes = message.MaxBody / 2 * 3
+
+func (a *api) serveMessages() {
+	a.post("/exchanges/{vhost}/{exchange}/publish", a.publish)
+	a.post("/queues/{vhost}/{queue}/get", a.getMessages)
+}
+
+func (a *api) publish(r *request) (err error) {
+	var body struct {
+		RoutingKey *string               `json:"routing_key"`
+		Properties definitions.Arguments `json:"properties"`
+		Payload    *string               `json:"payload"`
+		Encoding   string                `json:"payload_encoding"`
+	}
+	switch err := r.decodeUpTo(maxPublishBytes, &body); {
+	case err != nil:
+		return err
+	case body.RoutingKey == nil:
+		return missing("routing_key")
+	case body.Payload == nil:
+		return missing("payload")
+	}
+	m := message.Message{Exchange: []byte(r.exchange("exchange")), RoutingKey: []byte(*body.RoutingKey)}
+	if m.Body, err = decodePayload(*body.Payload, body.Encoding); err != nil {
+		return err
+	}
+	if m.Properties, err = encodeProperties(wire.Table(body.Properties)); err != nil {
+		return err
+	}
+	routed, err := a.broker.Publish(r.ctx, r.who, r.vhost(), m)
+	if err != nil {
+		return err
+	}
+	return r.reply(map[string]bool{"routed": routed})
+}
+
+func decodePayload(payload, encoding string) ([]byte, error) {
+	switch encoding {
+	case "string":
+		return []byte(payload), nil
+	case "base64":
+		body, err := base64.StdEncoding.DecodeString(payload)
+		if err != nil {
+			return nil, badRequest("the payload is not base64: %v", err)
+		}
+		return body, nil
+	}
+	return nil, badRequest("payload_encoding must be string or base64")
+}
+
+var outcomeOfAckMode = map[string]queue.Outcome{
+	"ack_requeue_true": queue.Returned, "ack_requeue_false": queue.Acked,
+	"reject_requeue_true": queue.Failed, "reject_requeue_false": queue.Discarded,
+}
+
+type gotMessage struct {
+	Exchange     string                `json:"exchange"`
+	RoutingKey   string                `json:"routing_key"`
+	Redelivered  bool                  `json:"redelivered"`
+	Left         int64                 `json:"message_count"`
+	Properties   definitions.Arguments `json:"properties"`
+	PayloadBytes int                   `json:"payload_bytes"`
+	Payload      string                `json:"payload"`
+	Encoding     string                `json:"payload_encoding"`
+}
+
+func (a *api) getMessages(r *request) error {
+	var body struct {
+		AckMode  string `json:"ackmode"`
+		Count    *whole `json:"count"`
+		Truncate whole  `json:"truncate"`
+		Encoding string `json:"encoding"`
+	}
+	body.Truncate = message.MaxBody
+	switch err := r.decode(&body); {
+	case err != nil:
+		return err
+	case outcomeOfAckMode[body.AckMode] == 0:
+		return badRequest("ackmode must be ack_requeue_true, ack_requeue_false, reject_requeue_true or reject_requeue_false")
+	case body.Count == nil:
+		return missing("count")
+	case body.Truncate < 0:
+		return badRequest("truncate must be 0 or more")
+	case body.Encoding != "auto" && body.Encoding != "base64":
+		return badRequest("encoding must be auto or base64")
+	}
+	got, err := a.broker.GetMessages(r.ctx, r.who, r.vhost(), r.name("queue"), int(*body.Count), outcomeOfAckMode[body.AckMode])
+	if err != nil {
+		return err
+	}
+	// The query is not read: the messages may have left the queue, so none may be filtered out or refused now.
+	return replyList(r, new(listQuery), broker.Listing[broker.QueuedMessage]{Items: got}, func(m broker.QueuedMessage) gotMessage {
+		return messageOf(&m, m.Body[:min(len(m.Body), int(body.Truncate))], body.Encoding == "auto")
+	})
+}
+
+func messageOf(m *broker.QueuedMessage, payload []byte, textIfPossible bool) gotMessage {
+	got := gotMessage{
+		Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey), Redelivered: m.Redelivered, Left: m.Left,
+		Properties: definitions.Arguments(decodeProperties(m.Properties)), PayloadBytes: m.BodySize,
+	}
+	if textIfPossible && utf8.Valid(payload) {
+		got.Payload, got.Encoding = string(payload), "string"
+	} else {
+		got.Payload, got.Encoding = base64.StdEncoding.EncodeToString(payload), "base64"
+	}
+	return got
+}

@@ -1,0 +1,144 @@
+package management
+
+import (
+	"net"
+	"net/netip"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// Node is what the API must be told of the server that it runs in.
+type Node struct {
+	Name      string // such as duemq@host
+	Version   string // DueMQ's own
+	Listeners []Listener
+	// CertificateExpiry is the end of the TLS certificate that is served now. It is nil without TLS.
+	CertificateExpiry func() time.Time
+	// Members lists the nodes of the cluster, this one too. It is nil for a node that is alone.
+	Members func() []Member
+}
+
+// Listener is an address that the node serves.
+type Listener struct {
+	Protocol string // amqp, amqp/ssl, http or https
+	Addr     net.Addr
+}
+
+// Member is a node of the cluster.
+type Member struct {
+	Name    string
+	Running bool
+}
+
+type listener struct {
+	Node      string `json:"node"`
+	Protocol  string `json:"protocol"`
+	IPAddress string `json:"ip_address"`
+	Port      uint16 `json:"port"`
+}
+
+func (a *api) listeners() (all []listener) {
+	for _, l := range a.node.Listeners {
+		host, port := splitAddress(l.Addr.String())
+		all = append(all, listener{a.node.Name, l.Protocol, host, port})
+	}
+	return all
+}
+
+// splitAddress takes apart the address of a socket.
+func splitAddress(address string) (host string, port uint16) {
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return address, 0
+	}
+	return parsed.Addr().String(), parsed.Port()
+}
+
+type nodeInfo struct {
+	Name    string `json:"name"`
+	Type    string `json:"type"`
+	Running bool   `json:"running"`
+	*Vitals
+}
+
+// Vitals are known only of the node that answers.
+type Vitals struct {
+	OSPid         string         `json:"os_pid"`
+	UptimeMs      int64          `json:"uptime"`
+	Processors    int            `json:"processors"`
+	MemoryUsed    uint64         `json:"mem_used,omitzero"` // resident
+	MemoryLimit   int64          `json:"mem_limit"`
+	DiskFree      *int64         `json:"disk_free,omitzero"`
+	DiskFreeLimit *int64         `json:"disk_free_limit,omitzero"`
+	MemoryAlarm   bool           `json:"mem_alarm"`
+	DiskAlarm     bool           `json:"disk_free_alarm"`
+	Partitions    []string       `json:"partitions"` // RabbitMQ's are nodes that have diverged, which Raft rules out
+	ExchangeTypes []exchangeType `json:"exchange_types"`
+}
+
+func (a *api) serveNodes() {
+	a.get("/nodes", func(r *request) error {
+		nodes, err := a.nodes(r)
+		if err != nil {
+			return err
+		}
+		return list(r, nodes, asIs)
+	})
+	a.get("/nodes/{node}", needing(auth.Monitoring, func(r *request) error {
+		nodes, err := a.nodes(r)
+		if err != nil {
+			return err
+		}
+		return showFirst(r, nodes, func(n nodeInfo) bool { return n.Name == r.name("node") }, asIs)
+	}))
+}
+
+// nodes gives their names to any user, and the vitals to monitoring.
+func (a *api) nodes(r *request) (nodes []nodeInfo, err error) {
+	members := []Member{{a.node.Name, true}}
+	if a.node.Members != nil {
+		members = a.node.Members()
+	}
+	for _, m := range members {
+		n := nodeInfo{Name: m.Name, Type: "disc", Running: m.Running}
+		if m.Name == a.node.Name && r.who.Is(auth.Monitoring) {
+			if n.Vitals, err = a.vitals(r); err != nil {
+				return nil, err
+			}
+		}
+		nodes = append(nodes, n)
+	}
+	return nodes, nil
+}
+
+func (a *api) vitals(r *request) (*Vitals, error) {
+	stats, err := a.broker.Activity(r.ctx)
+	if err != nil {
+		return nil, err
+	}
+	alarms := a.broker.Alarms()
+	raised := func(kinds ...string) bool {
+		return slices.ContainsFunc(alarms, func(alarm broker.Alarm) bool { return slices.Contains(kinds, alarm.Kind) })
+	}
+	v := &Vitals{
+		MemoryLimit: a.broker.Shares().BudgetBytes,
+		OSPid:       strconv.Itoa(os.Getpid()), UptimeMs: stats.At.Sub(stats.Started).Milliseconds(), Processors: runtime.NumCPU(),
+		MemoryAlarm: raised("memory"), DiskAlarm: raised("disk", "disk_critical"), Partitions: []string{}, ExchangeTypes: exchangeTypes,
+	}
+	self := process.Process{Pid: int32(os.Getpid())}
+	if memory, err := self.MemoryInfoWithContext(r.ctx); err == nil {
+		v.MemoryUsed = memory.RSS
+	}
+	if disk := a.broker.Disk(); disk.Known {
+		v.DiskFree, v.DiskFreeLimit = &disk.FreeBytes, &disk.LowBytes
+	}
+	return v, nil
+}

@@ -1,0 +1,87 @@
+package management
+
+import (
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// dialect is the version of RabbitMQ whose API this is. Tools read it to decide what they may use.
+const dialect = "4.2.0"
+
+type overview struct {
+	ProductName       string         `json:"product_name"`
+	ProductVersion    string         `json:"product_version"`
+	RabbitMQVersion   string         `json:"rabbitmq_version"`
+	ManagementVersion string         `json:"management_version"`
+	ClusterName       string         `json:"cluster_name"`
+	Node              string         `json:"node"`
+	RatesMode         string         `json:"rates_mode"`
+	ExchangeTypes     []exchangeType `json:"exchange_types"`
+	ObjectTotals      objectTotals   `json:"object_totals"`
+	QueueTotals       depth          `json:"queue_totals"`
+	schedule
+	// These are of the whole broker, and so only for monitoring.
+	MessageStats *messageStats `json:"message_stats,omitzero"`
+	Listeners    []listener    `json:"listeners,omitzero"`
+}
+
+// schedule is how many messages are in no queue yet. The first has its name from the delayed-message plugin.
+type schedule struct {
+	Pending int64 `json:"messages_delayed"`
+	Parked  int64 `json:"messages_parked"`
+}
+
+type objectTotals struct {
+	Channels    int `json:"channels"`
+	Connections int `json:"connections"`
+	Consumers   int `json:"consumers"`
+	Exchanges   int `json:"exchanges"`
+	Queues      int `json:"queues"`
+}
+
+type exchangeType struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Enabled     bool   `json:"enabled"`
+}
+
+var exchangeTypes = []exchangeType{
+	{exchange.Direct, "Routes by an equal key", true},
+	{exchange.Fanout, "Routes to every binding", true},
+	{exchange.Headers, "Routes by headers", true},
+	{exchange.Topic, "Routes by a pattern of words", true},
+	{exchange.ConsistentHash, "Routes to one binding, chosen by a hash", true},
+	{exchange.DelayedMessage, "Holds a message until it is due", true},
+}
+
+func (a *api) serveOverview() {
+	a.get("/overview", a.showOverview)
+	a.get("/version", func(r *request) error { return r.reply(dialect) })
+	a.get("/cluster-name", func(r *request) error { return r.show(map[string]string{"name": a.node.Name}) })
+	a.put("/cluster-name", needing(auth.Administrator, func(*request) error {
+		return badRequest("DueMQ's cluster name cannot be changed")
+	}))
+}
+
+func (a *api) showOverview(r *request) error {
+	totals, err := a.broker.Totals(r.ctx, r.who, "")
+	if err != nil {
+		return err
+	}
+	sum := broker.SumTotals(totals)
+	o := overview{
+		ProductName: "DueMQ", ProductVersion: a.node.Version, RabbitMQVersion: dialect, ManagementVersion: dialect,
+		ClusterName: a.node.Name, Node: a.node.Name, RatesMode: "basic", ExchangeTypes: exchangeTypes,
+		ObjectTotals: objectTotals{sum.Channels, sum.Connections, sum.Consumers, sum.Exchanges, sum.Queues},
+		QueueTotals:  depthOf(sum.Status), schedule: schedule{sum.Pending, sum.Parked},
+	}
+	if r.who.Is(auth.Monitoring) {
+		stats, err := a.broker.Activity(r.ctx)
+		if err != nil {
+			return err
+		}
+		o.MessageStats, o.Listeners = new(a.rates.read(&stats)), a.listeners()
+	}
+	return r.show(o)
+}

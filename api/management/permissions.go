@@ -1,0 +1,67 @@
+package management
+
+import (
+	"slices"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/definitions"
+)
+
+func (a *api) servePermissions() {
+	const one = "/permissions/{vhost}/{user}"
+	for _, path := range []string{"/permissions", "/vhosts/{vhost}/permissions", "/users/{user}/permissions"} {
+		a.get(path, func(r *request) error {
+			permissions, err := a.permissions(r)
+			if err != nil {
+				return err
+			}
+			return list(r, permissions, definitions.PermissionOf)
+		})
+	}
+	a.get(one, func(r *request) error {
+		permissions, err := a.permissions(r)
+		if err != nil {
+			return err
+		}
+		return showFirst(r, permissions, func(auth.Permission) bool { return true }, definitions.PermissionOf)
+	})
+	a.put(one, needing(auth.Administrator, a.putPermission))
+	a.delete(one, func(r *request) error {
+		return r.done(a.broker.DeletePermission(r.ctx, r.who, r.name("user"), r.vhost()))
+	})
+}
+
+// permissions lists those of the user and the vhost that the path names, if it does. They must exist.
+func (a *api) permissions(r *request) ([]auth.Permission, error) {
+	user, vhost := r.name("user"), r.vhost()
+	all, err := a.broker.Permissions(r.ctx, r.who)
+	if err == nil && user != "" {
+		_, err = a.findUser(r)
+	}
+	if err == nil && vhost != "" {
+		err = a.findVHost(r)
+	}
+	return slices.DeleteFunc(all, func(p auth.Permission) bool {
+		return user != "" && p.User != user || vhost != "" && p.VHost != vhost
+	}), err
+}
+
+func (a *api) putPermission(r *request) error {
+	var body struct {
+		Configure *string `json:"configure"`
+		Write     *string `json:"write"`
+		Read      *string `json:"read"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	if body.Configure == nil || body.Write == nil || body.Read == nil {
+		return badRequest("the fields 'configure', 'write' and 'read' are all needed; an empty pattern allows nothing")
+	}
+	p := auth.Permission{User: r.name("user"), VHost: r.vhost(), Configure: *body.Configure, Write: *body.Write, Read: *body.Read}
+	created, err := a.broker.PutPermission(r.ctx, r.who, p)
+	if isNotFound(err) {
+		return badRequest("vhost_or_user_not_found")
+	}
+	return r.stored(created, err)
+}

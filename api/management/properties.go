@@ -1,0 +1,105 @@
+package management
+
+import (
+	"math"
+
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// maxPropertiesBytes is what a content header frame holds. AMQP cannot split that frame, so no consumer could receive more.
+const maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
+
+// property joins a name in JSON to its place among a message's properties, which is one of the four pointers.
+type property struct {
+	name  string
+	flag  wire.Property
+	text  *[]byte
+	octet *uint8
+	time  *uint64
+	table *wire.Table
+}
+
+func propertiesIn(f *wire.Fields) []property {
+	return []property{
+		{name: "app_id", flag: wire.HasAppID, text: &f.AppID},
+		{name: "cluster_id", flag: wire.HasClusterID, text: &f.ClusterID},
+		{name: "content_encoding", flag: wire.HasContentEncoding, text: &f.ContentEncoding},
+		{name: "content_type", flag: wire.HasContentType, text: &f.ContentType},
+		{name: "correlation_id", flag: wire.HasCorrelationID, text: &f.CorrelationID},
+		{name: "delivery_mode", flag: wire.HasDeliveryMode, octet: &f.DeliveryMode},
+		{name: "expiration", flag: wire.HasExpiration, text: &f.Expiration},
+		{name: "headers", flag: wire.HasHeaders, table: &f.Headers},
+		{name: "message_id", flag: wire.HasMessageID, text: &f.MessageID},
+		{name: "priority", flag: wire.HasPriority, octet: &f.Priority},
+		{name: "reply_to", flag: wire.HasReplyTo, text: &f.ReplyTo},
+		{name: "timestamp", flag: wire.HasTimestamp, time: &f.Timestamp},
+		{name: "type", flag: wire.HasType, text: &f.Type},
+		{name: "user_id", flag: wire.HasUserID, text: &f.UserID},
+	}
+}
+
+// encodeProperties reads the properties of a request. As in RabbitMQ, names that are none are ignored.
+func encodeProperties(given wire.Table) (wire.Properties, error) {
+	var f wire.Fields
+	for _, p := range propertiesIn(&f) {
+		if v, present := given.Get(p.name); present && v.Tag != wire.TagVoid {
+			if err := p.set(v); err != nil {
+				return nil, err
+			}
+			f.Present |= p.flag
+		}
+	}
+	encoded := f.Append(nil)
+	if len(encoded) > maxPropertiesBytes {
+		return nil, badRequest("headers and properties together must fit one AMQP frame of %d KiB", wire.DefaultFrameMax>>10)
+	}
+	return encoded, nil
+}
+
+func (p property) set(v wire.Value) error {
+	var ok bool
+	number, whole := v.Int()
+	switch {
+	case p.text != nil:
+		if *p.text, ok = v.Text(); !ok || len(*p.text) > wire.MaxShortString {
+			return badRequest("the property '%s' must be a string of up to %d bytes", p.name, wire.MaxShortString)
+		}
+	case p.table != nil:
+		// PHP writes an empty object as an empty array.
+		if *p.table, ok = v.Table(); !ok && (v.Tag != wire.TagArray || len(v.Data) > 0) {
+			return badRequest("the property '%s' must be an object", p.name)
+		}
+	case p.octet != nil:
+		if *p.octet = uint8(number); !whole || number < 0 || number > math.MaxUint8 {
+			return badRequest("the property '%s' must be a whole number from 0 to %d", p.name, math.MaxUint8)
+		}
+	default:
+		if *p.time = uint64(number); !whole || number < 0 {
+			return badRequest("the property '%s' must be a whole number of seconds", p.name)
+		}
+	}
+	return nil
+}
+
+func decodeProperties(encoded wire.Properties) (table wire.Table) {
+	var f wire.Fields
+	_ = encoded.Parse(&f) // they were parsed when the message was admitted
+	for _, p := range propertiesIn(&f) {
+		if f.Present&p.flag != 0 {
+			table = table.Append(p.name, p.value())
+		}
+	}
+	return table
+}
+
+func (p property) value() wire.Value {
+	switch {
+	case p.text != nil:
+		return wire.String(string(*p.text))
+	case p.table != nil:
+		return wire.Nested(*p.table)
+	case p.octet != nil:
+		return wire.Int32(int32(*p.octet))
+	}
+	return wire.Timestamp(*p.time)
+}

@@ -1,0 +1,98 @@
+package management
+
+import (
+	"strings"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+type queueInfo struct {
+	definitions.Queue
+	Exclusive bool               `json:"exclusive"`
+	Owner     *connectionDetails `json:"owner_pid_details,omitzero"`
+	Node      string             `json:"node"`
+	State     string             `json:"state"`
+
+	Policy           string                `json:"policy,omitzero"`
+	PolicyDefinition definitions.Arguments `json:"effective_policy_definition"`
+
+	depth
+	Waiting      int64        `json:"messages_delayed"` // for a retry
+	Bytes        int64        `json:"message_bytes"`
+	ReadyBytes   int64        `json:"message_bytes_ready"`
+	UnackedBytes int64        `json:"message_bytes_unacknowledged"`
+	Consumers    int          `json:"consumers"`
+	MessageStats messageStats `json:"message_stats"`
+}
+
+func (a *api) queueOf(q broker.QueueState) queueInfo {
+	info := queueInfo{
+		Queue: definitions.QueueOf(q.Spec), Exclusive: q.Exclusive, Node: a.node.Name, State: "running",
+		Policy: q.Policy, PolicyDefinition: definitions.Arguments(q.PolicyDefinition),
+		depth: depthOf(q.Status), Waiting: q.Waiting,
+		Bytes: q.ReadyBytes + q.UnackedBytes, ReadyBytes: q.ReadyBytes, UnackedBytes: q.UnackedBytes,
+		Consumers: q.Consumers, MessageStats: statsOf(q.Traffic, queue.RateWindowSeconds),
+	}
+	if q.Owner != "" {
+		peer, _, _ := strings.Cut(q.Owner, " ")
+		info.Owner = new(detailsOf(q.Owner, peer))
+	}
+	return info
+}
+
+func (a *api) serveQueues() {
+	const one = "/queues/{vhost}/{queue}"
+	queues := func(r *request) error { return search(r, a.broker.Queues, a.queueOf) }
+	a.get("/queues", queues)
+	a.get("/queues/detailed", queues)
+	a.get("/queues/{vhost}", queues)
+	a.get(one, a.showQueue)
+	a.put(one, a.declareQueue)
+	a.delete(one, func(r *request) error {
+		return r.done(a.broker.DeleteQueue(r.ctx, r.who, r.vhost(), r.name("queue"), r.flag("if-unused"), r.flag("if-empty")))
+	})
+	a.delete(one+"/contents", func(r *request) error {
+		_, err := a.broker.PurgeQueue(r.ctx, r.who, r.vhost(), r.name("queue"))
+		return r.done(err)
+	})
+}
+
+func (a *api) declareQueue(r *request) error {
+	var d declaration
+	if err := r.decode(&d); err != nil {
+		return err
+	}
+	return r.stored(a.broker.DeclareQueue(r.ctx, r.who, queue.Spec{
+		VHost: r.vhost(), Name: r.name("queue"),
+		Durable: bool(d.Durable), Exclusive: bool(d.Exclusive), AutoDelete: bool(d.AutoDelete), Args: wire.Table(d.Arguments),
+	}))
+}
+
+func (a *api) showQueue(r *request) error {
+	q, err := a.broker.Queue(r.ctx, r.who, r.vhost(), r.name("queue"))
+	if err != nil {
+		return err
+	}
+	consumers, err := a.broker.QueueConsumers(r.ctx, r.who, q.VHost, q.Name)
+	if err != nil {
+		return err
+	}
+	detailed := struct {
+		queueInfo
+		Details      []consumerInfo `json:"consumer_details"`
+		Exclusive    *string        `json:"exclusive_consumer_tag"`
+		SingleActive *string        `json:"single_active_consumer_tag"`
+	}{queueInfo: a.queueOf(q), Details: []consumerInfo{}}
+	for _, c := range consumers {
+		if detailed.Details = append(detailed.Details, a.consumerOf(c)); c.Exclusive {
+			detailed.Exclusive = &c.Tag
+		}
+		if c.SingleActive && c.Active {
+			detailed.SingleActive = &c.Tag
+		}
+	}
+	return r.show(detailed)
+}

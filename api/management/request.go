@@ -1,0 +1,66 @@
+package management
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/definitions"
+)
+
+// smallBodyBytes is the limit of every body but a message and definitions.
+const smallBodyBytes = 1 << 20
+
+// request is one from a user who has logged in.
+type request struct {
+	*http.Request
+	w   http.ResponseWriter
+	ctx context.Context
+	who *auth.Identity
+}
+
+// name is a part of the path, or "" if the route has no such part.
+func (r *request) name(part string) string {
+	name, _ := url.PathUnescape(r.PathValue(part)) // net/http has refused a path with a bad escape
+	return name
+}
+
+func (r *request) vhost() string { return r.name("vhost") }
+
+func (r *request) exchange(part string) string {
+	if name := r.name(part); name != defaultExchange {
+		return name
+	}
+	return ""
+}
+
+func (r *request) flag(name string) bool { return r.URL.Query().Get(name) == "true" }
+
+// decode reads a small JSON body.
+func (r *request) decode(into any) error { return r.decodeUpTo(smallBodyBytes, into) }
+
+func (r *request) decodeUpTo(limit int64, into any) error {
+	data, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, limit))
+	if err != nil {
+		return unreadable(err)
+	}
+	return definitions.Decode(data, into)
+}
+
+func unreadable(err error) error {
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return badRequest("Exceeded HTTP request body size limit of %d MiB", tooLarge.Limit>>20)
+	}
+	return badRequest("the request body could not be read: %v", err)
+}
+
+func badRequest(format string, args ...any) error {
+	return &failure{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
+}
+
+// missing refuses a body that lacks a field.
+func missing(field string) error { return badRequest("the field '%s' is missing", field) }

@@ -1,0 +1,69 @@
+package management
+
+import (
+	"sync"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/queue"
+)
+
+// depth is how many messages are in a queue, or in several. Those that wait for a retry are only in the first count.
+type depth struct {
+	Messages int64 `json:"messages"`
+	Ready    int64 `json:"messages_ready"`
+	Unacked  int64 `json:"messages_unacknowledged"`
+}
+
+func depthOf(s queue.Status) depth { return depth{s.Ready + s.Unacked + s.Waiting, s.Ready, s.Unacked} }
+
+// rate is in messages a second.
+type rate struct {
+	Rate float64 `json:"rate"`
+}
+
+// messageStats has RabbitMQ's counters where DueMQ counts the same thing.
+type messageStats struct {
+	Publish           int64 `json:"publish"`
+	PublishDetails    rate  `json:"publish_details"`
+	DeliverGet        int64 `json:"deliver_get"`
+	DeliverGetDetails rate  `json:"deliver_get_details"`
+	Redeliver         int64 `json:"redeliver"`
+	RedeliverDetails  rate  `json:"redeliver_details"`
+	Ack               int64 `json:"ack"`
+	AckDetails        rate  `json:"ack_details"`
+}
+
+func statsOf(t queue.Traffic, seconds float64) messageStats {
+	per := func(count int64) rate { return rate{float64(count) / seconds} }
+	return messageStats{
+		t.Total.Published, per(t.Recent.Published), t.Total.Delivered, per(t.Recent.Delivered),
+		t.Total.Redelivered, per(t.Recent.Redelivered), t.Total.Acked, per(t.Recent.Acked),
+	}
+}
+
+// rateMeter turns the broker's counters into rates. It has no timer: a rate is the average since an earlier request
+// that lies at least a window back, or else since the start.
+type rateMeter struct {
+	mu           sync.Mutex
+	older, newer reading
+}
+
+type reading struct {
+	at     time.Time
+	counts queue.Counts
+}
+
+func (m *rateMeter) read(s *broker.Activity) messageStats {
+	now := reading{s.At, queue.Counts{Published: s.Published, Delivered: s.Delivered, Redelivered: s.Redelivered, Acked: s.Acked}}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.older.at.Before(s.Started) {
+		m.older, m.newer = reading{at: s.Started}, reading{at: s.Started}
+	}
+	if now.at.Sub(m.newer.at) >= queue.RateWindowSeconds*time.Second {
+		m.older, m.newer = m.newer, now
+	}
+	seconds := max(now.at.Sub(m.older.at).Seconds(), 1)
+	return statsOf(queue.Traffic{Total: now.counts, Recent: now.counts.Minus(m.older.counts)}, seconds)
+}

@@ -1,0 +1,112 @@
+package management
+
+import (
+	"slices"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/definitions"
+)
+
+func (a *api) serveUsers() {
+	const one = "/users/{user}"
+	a.get("/whoami", func(r *request) error {
+		return r.show(struct {
+			Name string     `json:"name"`
+			Tags []auth.Tag `json:"tags"`
+		}{r.who.Name(), r.who.Tags()})
+	})
+	a.get("/users", func(r *request) error {
+		users, err := a.broker.Users(r.ctx, r.who)
+		if err != nil {
+			return err
+		}
+		return list(r, users, definitions.UserOf)
+	})
+	a.get("/users/without-permissions", a.listUsersWithoutPermissions)
+	a.get(one, func(r *request) error {
+		u, err := a.findUser(r)
+		if err != nil {
+			return err
+		}
+		return r.show(definitions.UserOf(u))
+	})
+	a.put(one, needing(auth.Administrator, a.putUser))
+	a.delete(one, func(r *request) error { return r.done(a.broker.DeleteUser(r.ctx, r.who, r.name("user"))) })
+	a.post("/users/bulk-delete", needing(auth.Administrator, a.deleteUsers))
+}
+
+func (a *api) findUser(r *request) (auth.User, error) {
+	users, err := a.broker.Users(r.ctx, r.who)
+	if err != nil {
+		return auth.User{}, err
+	}
+	name := r.name("user")
+	i := slices.IndexFunc(users, func(u auth.User) bool { return u.Name == name })
+	if i < 0 {
+		return auth.User{}, errNotFound
+	}
+	return users[i], nil
+}
+
+func (a *api) listUsersWithoutPermissions(r *request) error {
+	users, err := a.broker.Users(r.ctx, r.who)
+	if err != nil {
+		return err
+	}
+	permissions, err := a.broker.Permissions(r.ctx, r.who)
+	if err != nil {
+		return err
+	}
+	permitted := map[string]bool{}
+	for _, p := range permissions {
+		permitted[p.User] = true
+	}
+	return list(r, slices.DeleteFunc(users, func(u auth.User) bool { return permitted[u.Name] }), definitions.UserOf)
+}
+
+// putUser takes a password or its hash. With neither, the user can no longer log in by password, as in RabbitMQ.
+func (a *api) putUser(r *request) error {
+	var body struct {
+		definitions.User
+		Password string `json:"password"`
+	}
+	switch err := r.decode(&body); {
+	case err != nil:
+		return err
+	case body.Tags == nil:
+		return missing("tags")
+	case body.Password != "" && body.PasswordHash != "":
+		return badRequest("give 'password' or 'password_hash', not both")
+	}
+	body.Name = r.name("user")
+	u, err := body.Spec()
+	if err == nil && body.Password != "" {
+		u.PasswordHash, u.Algorithm, err = a.broker.HashPassword(r.ctx, r.who, body.Password)
+	}
+	if err != nil {
+		return err
+	}
+	return r.stored(a.broker.PutUser(r.ctx, r.who, u))
+}
+
+func (a *api) deleteUsers(r *request) error {
+	var body struct {
+		Users []string `json:"users"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	if body.Users == nil {
+		return missing("users")
+	}
+	// Whoever asks goes last, or they would lose the right to delete the rest.
+	if slices.Contains(body.Users, r.who.Name()) {
+		body.Users = append(slices.DeleteFunc(body.Users, func(name string) bool { return name == r.who.Name() }), r.who.Name())
+	}
+	for _, name := range body.Users {
+		if err := a.broker.DeleteUser(r.ctx, r.who, name); err != nil && !isNotFound(err) {
+			return err
+		}
+	}
+	return r.done(nil)
+}
