@@ -9,11 +9,12 @@ import (
 // channel is the reader's side of a channel. When the broker closes one, the reader does not need to know: it goes on
 // passing commands, which the broker skips, until the client's close-ok frees the number.
 type channel struct {
-	conn    *connection
-	number  uint16
-	core    *broker.Channel
-	content content
-	failed  bool // the reader itself has refused something, so the frames that follow may make no sense
+	conn       *connection
+	number     uint16
+	core       *broker.Channel
+	content    content
+	confirming bool
+	failed     bool // the reader itself has refused something, so the frames that follow may make no sense
 }
 
 func (ch *channel) handle(f wire.Frame) error {
@@ -39,6 +40,7 @@ func (ch *channel) handle(f wire.Frame) error {
 	case wire.IDChannelOpen:
 		return violate(wire.ChannelError, id, "second 'channel.open' seen")
 	default:
+		ch.confirming = ch.confirming || id == wire.IDConfirmSelect
 		err = ch.call(f.Payload)
 	}
 	if err != nil {
@@ -51,6 +53,8 @@ func (ch *channel) close(answer bool) {
 	c := ch.conn
 	delete(c.channels, ch.number)
 	c.recent = nil
+	c.server.shares.Channels.Give(1)
+	ch.dropContent()
 	c.run(nil, wire.IDChannelClose, 0, func() error {
 		ch.core.Close()
 		if answer {
@@ -62,7 +66,8 @@ func (ch *channel) close(answer bool) {
 
 // fail has the broker close the channel, after the commands that came before.
 func (ch *channel) fail(cause wire.MethodID, err error) {
-	ch.failed, ch.content = true, content{}
+	ch.failed = true
+	ch.dropContent()
 	ch.conn.run(ch.core, cause, 0, func() error { return err })
 }
 

@@ -1,13 +1,20 @@
 package amqp
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -26,47 +33,119 @@ var (
 	errAnswered = errors.New("closed by the broker")
 )
 
-// connection is one client. But for the settings, which the handshake fixes, it belongs to the reader.
+var errFrozen = errors.New("it has neither read nor sent anything for three heartbeats")
+
+// connection is one client. Its first two groups of fields are shared or fixed by the handshake; the rest is the reader's.
 type connection struct {
 	server  *Server
 	socket  net.Conn
 	session *broker.Session
+	output  *memory.Account
+	heard   atomic.Bool // something was read since the last look
+	watch   atomic.Pointer[time.Timer]
+	gone    <-chan struct{}
+	cut     func(reason error) // ends the connection at once, and closes gone; the first reason counts
+	whyCut  func() error
 
 	who        *auth.Identity
 	channelMax int
 	frameMax   int
 	heartbeat  time.Duration
 
+	intake   intake
 	frames   *wire.Reader
+	blocked  bool
 	silence  time.Duration // how long one read may take, or 0 for ever
 	channels map[uint16]*channel
 	recent   *channel
 	batch    *broker.Batch
 }
 
-func (s *Server) serve(socket net.Conn) {
-	defer func() { _ = socket.Close() }() // the writer may have closed it
-	c := &connection{server: s, socket: socket, channels: map[uint16]*channel{}}
-	c.frames = wire.NewReader(c)
+func (s *Server) newConnection(socket net.Conn) *connection {
+	life, end := context.WithCancelCause(context.Background())
+	c := &connection{server: s, socket: socket, channels: map[uint16]*channel{}, gone: life.Done()}
+	c.whyCut = func() error { return context.Cause(life) }
+	c.cut = func(reason error) {
+		end(reason)
+		_ = bare(socket).Close() // it may be closed already
+	}
+	return c
+}
+
+// bare is the socket beneath TLS, whose own Close waits for a peer that may not be reading.
+func bare(socket net.Conn) net.Conn {
+	if secure, ok := socket.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return socket
+}
+
+func (c *connection) serve(leaveLobby func()) {
+	s := c.server
+	defer leaveLobby()
+	defer c.cut(net.ErrClosed)
+	c.intake = intake{conn: c, account: s.shares.Incoming.Open(func() { c.cut(errStalledSending) })}
+	defer c.intake.account.Close()
+	c.frames = wire.NewReader(&c.intake)
+	c.frames.SetLender(&c.intake)
 	if err := c.handshake(); err != nil {
 		if !errors.Is(err, io.EOF) { // a health check connects and leaves
-			s.log.Warn("refused an AMQP connection", "peer", socket.RemoteAddr(), "reason", err)
+			s.log.Warn("refused an AMQP connection", "peer", c.socket.RemoteAddr(), "reason", cmp.Or(c.whyCut(), err))
 		}
 		return
 	}
-	_ = socket.SetDeadline(time.Time{}) // a broken socket fails the first read too
+	_ = c.socket.SetDeadline(time.Time{}) // a broken socket fails the first read too
 	c.silence = silentHeartbeats * c.heartbeat
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		newWriter(c).run()
-	}()
-	c.reply(0, &wire.ConnectionOpenOk{})
-	c.finish(c.read())
-	<-written
+	c.output = s.shares.Outgoing.Open(func() { c.cut(errStalledReceiving) })
+	defer c.output.Close()
+	c.session.ChargeTo(c.output)
+	var writing sync.WaitGroup
+	writing.Go(newWriter(c).run)
+	defer writing.Wait()
+	defer c.session.Abandon()
+
+	if !s.shares.Connections.Take() {
+		c.finish(violate(wire.NotAllowed, wire.IDConnectionOpen, "connection refused: node connection limit (%d) is reached", s.shares.Connections.Most))
+		return
+	}
+	defer s.shares.Connections.Give(1)
+	leaveLobby()
+	c.converse()
 }
 
-// Read is the frame reader's source.
+// converse takes an admitted connection from its open-ok to its end.
+func (c *connection) converse() {
+	s, peer := c.server, c.socket.RemoteAddr()
+	s.log.Info("opened an AMQP connection", "peer", peer, "user", c.who.Name(), "vhost", c.session.Client().VHost)
+	if c.heartbeat > 0 {
+		c.watchFrozen(c.silence)
+		defer func() { c.watch.Load().Stop() }() // or it would keep the connection in memory for minutes
+	}
+	c.reply(0, &wire.ConnectionOpenOk{})
+	reason := c.read()
+	s.shares.Channels.Give(len(c.channels))
+	c.channels, c.recent = nil, nil
+	reason, level := cmp.Or(c.whyCut(), reason), slog.LevelInfo
+	if errors.Is(reason, errStalledSending) || errors.Is(reason, errStalledReceiving) || errors.Is(reason, errFrozen) {
+		level = slog.LevelWarn
+	}
+	c.finish(reason)
+	s.log.Log(context.Background(), level, "closed an AMQP connection", "peer", peer, "user", c.who.Name(), "reason", reason)
+}
+
+// watchFrozen cuts a client that has stopped altogether. Its silence alone would go unnoticed, since the reader is not
+// reading once the unread replies have held up its commands.
+func (c *connection) watchFrozen(silence time.Duration) {
+	c.watch.Store(time.AfterFunc(silence, func() {
+		if !c.heard.Swap(false) && c.output.Waited() >= silence && !c.session.Blocked() {
+			c.cut(errFrozen)
+		} else if c.whyCut() == nil {
+			c.watchFrozen(silence)
+		}
+	}))
+}
+
+// Read reads the socket, within the silence that is allowed.
 func (c *connection) Read(p []byte) (int, error) {
 	if c.silence > 0 {
 		if err := c.socket.SetReadDeadline(time.Now().Add(c.silence)); err != nil {
@@ -79,19 +158,28 @@ func (c *connection) Read(p []byte) (int, error) {
 // read turns frames into commands until the connection must end, and says why.
 func (c *connection) read() error {
 	for {
-		if c.batch != nil && (!c.frames.Buffered() || c.batch.Full()) {
-			if err := c.submit(); err != nil {
-				return err
-			}
-		}
-		f, err := c.frames.Next()
-		if err == nil {
+		f, err := c.next()
+		switch {
+		case err != nil:
+		case f.Type == wire.FrameMethod && c.server.broker.Blocked() != nil && f.MethodID() == wire.IDBasicPublish:
+			err = c.sitOut(f)
+		default:
 			err = c.handle(f)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// next returns the next frame. If that may take a while, it first submits the commands that it has.
+func (c *connection) next() (wire.Frame, error) {
+	if c.batch != nil && (!c.frames.Buffered() || c.batch.Full()) {
+		if err := c.submit(); err != nil {
+			return wire.Frame{}, err
+		}
+	}
+	return c.frames.Next()
 }
 
 // finish closes the session, in the way that the reason calls for.
@@ -102,6 +190,9 @@ func (c *connection) finish(reason error) {
 		_ = c.socket.SetWriteDeadline(time.Now().Add(flushTimeout)) // first, since the session may be waiting for the writer
 		c.closeSession(&wire.ConnectionCloseOk{})
 		c.linger(flushTimeout) // clients take it for an error if the socket ends on the heels of the close-ok
+	case errors.Is(reason, broker.ErrStopped):
+		c.closeSession(nil)
+		c.linger(closeTimeout) // the writer is saying why
 	case violated || errors.Is(reason, wire.ErrBadFrame):
 		if !violated {
 			reason = violate(wire.FrameError, 0, "%v", reason)
@@ -111,8 +202,7 @@ func (c *connection) finish(reason error) {
 		c.closeSession(closeFor(0, reason, 0))
 		c.linger(closeTimeout)
 	default:
-		c.server.log.Debug("an AMQP connection has ended", "peer", c.socket.RemoteAddr(), "reason", reason)
-		_ = c.socket.Close() // so that the writer stops too
+		c.cut(reason) // so that the writer stops too
 		c.closeSession(nil)
 	}
 }
@@ -141,87 +231,4 @@ func (c *connection) linger(most time.Duration) {
 			return
 		}
 	}
-}
-
-// commands is the batch that is being filled.
-func (c *connection) commands() *broker.Batch {
-	if c.batch == nil {
-		c.batch = broker.NewBatch()
-	}
-	return c.batch
-}
-
-func (c *connection) submit() error {
-	batch := c.batch
-	c.batch = nil
-	return c.session.Submit(batch)
-}
-
-func (c *connection) run(ch *broker.Channel, cause wire.MethodID, size int, run func() error) {
-	c.commands().Run(ch, cause, size, run)
-}
-
-func (c *connection) reply(channel uint16, m wire.Method) {
-	c.run(nil, 0, 0, func() error {
-		c.session.Reply(channel, m)
-		return nil
-	})
-}
-
-func (c *connection) handle(f wire.Frame) error {
-	switch {
-	case f.Type == wire.FrameHeartbeat && f.Channel == 0:
-		return nil
-	case f.Type == wire.FrameHeartbeat || f.Type != wire.FrameMethod && f.Channel == 0:
-		return violate(wire.UnexpectedFrame, 0, "type %d, on channel %d", f.Type, f.Channel)
-	case f.Channel == 0:
-		return c.handleOwn(f)
-	}
-	if c.recent == nil || c.recent.number != f.Channel {
-		if c.recent = c.channels[f.Channel]; c.recent == nil {
-			return c.openChannel(f)
-		}
-	}
-	return c.recent.handle(f)
-}
-
-// handleOwn handles a method of the connection itself.
-func (c *connection) handleOwn(f wire.Frame) error {
-	m, err := wire.DecodeMethod(f.Payload)
-	if err != nil {
-		return undecodable(f.MethodID(), err)
-	}
-	switch m.(type) {
-	case *wire.ConnectionClose:
-		return errGoodbye
-	case *wire.ConnectionCloseOk:
-		return errAnswered
-	case *wire.ConnectionUpdateSecret:
-		// A secret is renewed only where logins are tokens that expire. A password needs nothing.
-		c.reply(0, &wire.ConnectionUpdateSecretOk{})
-		return nil
-	default:
-		return violate(wire.ChannelError, m.ID(), "unexpected method in connection state running")
-	}
-}
-
-func (c *connection) openChannel(f wire.Frame) error {
-	switch id := f.MethodID(); {
-	case id == wire.IDChannelCloseOk:
-		return nil // both sides closed at once, and the client's close has already freed the number
-	case f.Type != wire.FrameMethod:
-		return violate(wire.UnexpectedFrame, 0, "expected method frame, got non method frame instead")
-	case id != wire.IDChannelOpen:
-		return violate(wire.ChannelError, id, "expected 'channel.open'")
-	case len(c.channels) >= c.channelMax:
-		return violate(wire.NotAllowed, 0, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
-	}
-	ch := &channel{conn: c, number: f.Channel, core: c.session.NewChannel(f.Channel)}
-	c.channels[f.Channel] = ch
-	c.run(ch.core, wire.IDChannelOpen, 0, func() error {
-		ch.core.Open()
-		c.session.Reply(ch.number, &wire.ChannelOpenOk{})
-		return nil
-	})
-	return nil
 }

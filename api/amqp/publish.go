@@ -11,6 +11,9 @@ import (
 // keptHeadBytes is the largest buffer that a channel holds on to between messages.
 const keptHeadBytes = 2048
 
+// bodyGrowth is how many times what has arrived of a body is set aside for it.
+const bodyGrowth = 4
+
 type stage uint8
 
 const (
@@ -27,6 +30,7 @@ type content struct {
 	exchangeEnd, keyEnd int
 	bodySize            int
 	body                []byte
+	borrowedHeadBytes   int
 }
 
 func (ch *channel) beginPublish(payload []byte) error {
@@ -58,8 +62,8 @@ func (ch *channel) continuePublish(f wire.Frame) error {
 	case len(f.Payload) == c.bodySize && c.bodySize < bodies.LargeBytes:
 		return ch.publish(ch.conn.commands().Keep(f.Payload))
 	default:
-		if c.gather(f.Payload); len(c.body) < c.bodySize {
-			return nil
+		if err := ch.gather(f.Payload); err != nil || len(c.body) < c.bodySize {
+			return err
 		}
 		return ch.publish(c.body)
 	}
@@ -75,6 +79,12 @@ func (ch *channel) takeHeader(payload []byte) error {
 		return nil
 	}
 	c := &ch.content
+	if len(header.Properties) > keptHeadBytes {
+		if err := ch.conn.intake.Borrow(len(header.Properties)); err != nil {
+			return err
+		}
+		c.borrowedHeadBytes = len(header.Properties)
+	}
 	c.stage, c.bodySize = awaitingBody, int(header.BodySize)
 	if c.head = append(c.head, header.Properties...); c.bodySize == 0 {
 		return ch.publish(nil)
@@ -83,18 +93,32 @@ func (ch *channel) takeHeader(payload []byte) error {
 }
 
 // gather adds to a body that has memory of its own. That grows with what has arrived, not with what was announced.
-func (c *content) gather(part []byte) {
+func (ch *channel) gather(part []byte) error {
+	c, in := &ch.content, &ch.conn.intake
 	if have := len(c.body) + len(part); have > cap(c.body) {
-		c.body = append(make([]byte, 0, min(8*have, c.bodySize)), c.body...)
+		size := min(bodyGrowth*have, c.bodySize)
+		if err := in.Borrow(size); err != nil {
+			return err
+		}
+		in.Return(cap(c.body))
+		c.body = append(make([]byte, 0, size), c.body...)
 	}
 	c.body = append(c.body, part...)
+	return nil
+}
+
+// dropContent forgets a message that will never be whole.
+func (ch *channel) dropContent() {
+	ch.conn.intake.Return(cap(ch.content.body) + ch.content.borrowedHeadBytes)
+	ch.content = content{}
 }
 
 func (ch *channel) publish(body []byte) error {
 	c, batch := &ch.content, ch.conn.commands()
 	head := batch.Keep(c.head)
 	m := message.Message{Exchange: head[:c.exchangeEnd], RoutingKey: head[c.exchangeEnd:c.keyEnd], Properties: head[c.keyEnd:], Body: body}
-	if c.stage, c.body = awaitingMethod, nil; cap(c.head) > keptHeadBytes {
+	ch.conn.intake.wholeBytes += int64(cap(c.body) + c.borrowedHeadBytes)
+	if c.stage, c.body, c.borrowedHeadBytes = awaitingMethod, nil, 0; cap(c.head) > keptHeadBytes {
 		c.head = nil
 	}
 	switch err := m.AdmitFrom(ch.conn.who); {

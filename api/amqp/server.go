@@ -4,7 +4,8 @@
 // encodes the broker's events into frames. They share nothing but the socket: every reply, even to a protocol error,
 // goes through the broker's loop, which keeps it in order with deliveries and holds it back until the disk is synced.
 //
-// Invariant: what a client sends, or fails to read, costs a bounded amount of memory and slows nobody else.
+// Invariant: what a client sends, or fails to read, is charged to the broker's memory budget, and slows nobody else while
+// that has room. When it has none, the clients that have stalled are dropped.
 package amqp
 
 import (
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -27,16 +29,21 @@ type Server struct {
 	log      *slog.Logger
 	listener net.Listener
 	greeting wire.ConnectionStart
+	shares   *memory.Shares
+	lobby    lobby
+	closing  chan struct{}
 
 	accepting sync.WaitGroup
 	serving   sync.WaitGroup
 	mu        sync.Mutex
-	sockets   map[net.Conn]struct{}
+	open      map[*connection]struct{}
 }
 
 // Serve starts to accept connections. The version is DueMQ's own, which clients are told.
 func Serve(listener net.Listener, b *broker.Broker, version string, log *slog.Logger) *Server {
-	s := &Server{broker: b, log: log, listener: listener, greeting: greeting(version), sockets: map[net.Conn]struct{}{}}
+	s := &Server{broker: b, log: log, listener: listener, greeting: greeting(version), open: map[*connection]struct{}{}}
+	s.shares, s.closing = b.Shares(), make(chan struct{})
+	s.lobby.places = make(chan struct{}, s.shares.Handshakes)
 	s.accepting.Go(s.accept)
 	return s
 }
@@ -52,13 +59,19 @@ func (s *Server) accept() {
 			time.Sleep(acceptPause)
 			continue
 		}
+		c := s.newConnection(socket)
+		leaveLobby, ok := s.lobby.enter(c, s.closing)
+		if !ok {
+			c.cut(broker.ErrStopped)
+			return
+		}
 		s.mu.Lock()
-		s.sockets[socket] = struct{}{}
+		s.open[c] = struct{}{}
 		s.mu.Unlock()
 		s.serving.Go(func() {
-			s.serve(socket)
+			c.serve(leaveLobby)
 			s.mu.Lock()
-			delete(s.sockets, socket)
+			delete(s.open, c)
 			s.mu.Unlock()
 		})
 	}
@@ -68,12 +81,13 @@ func (s *Server) accept() {
 // tells their clients why.
 func (s *Server) Close(grace time.Duration) error {
 	err := s.listener.Close()
+	close(s.closing)
 	s.accepting.Wait()
 	cut := time.AfterFunc(grace, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		for socket := range s.sockets {
-			_ = socket.Close() // its own goroutines may be doing the same
+		for c := range s.open {
+			c.cut(broker.ErrStopped)
 		}
 	})
 	defer cut.Stop()

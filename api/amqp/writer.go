@@ -1,11 +1,14 @@
 package amqp
 
 import (
+	"context"
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -25,6 +28,8 @@ type writer struct {
 	busy   bool // it has written since the last heartbeat was due
 	broken bool // a write has failed, and the rest is discarded
 	ended  bool // it has seen the last event
+
+	toldBlocked bool
 }
 
 func newWriter(c *connection) *writer { return &writer{conn: c} }
@@ -42,18 +47,25 @@ func (w *writer) run() {
 		select {
 		case <-c.session.Wake():
 			w.drain()
+			w.tellBlocked()
 		case <-beats:
 			if !w.busy {
 				w.write(wire.AppendHeartbeat(nil))
 			}
 			w.busy = false
 		case <-c.server.broker.Done():
-			_ = c.socket.Close()
-			return
+			w.sayStopped()
 		}
 	}
 	// If the close was the broker's, the reader is waiting for an answer that may never come.
-	time.AfterFunc(closeTimeout, func() { _ = c.socket.Close() })
+	time.AfterFunc(closeTimeout, func() { c.cut(errAnswered) })
+}
+
+// sayStopped ends a connection whose broker has gone without closing its session.
+func (w *writer) sayStopped() {
+	w.ended = true
+	_ = w.conn.socket.SetWriteDeadline(time.Now().Add(closeTimeout)) // a broken socket fails the write too
+	w.write(wire.AppendMethod(nil, 0, closeFor(0, broker.ErrStopped, 0)))
 }
 
 // drain sends every chunk that is ready, in as few writes as it can.
@@ -91,10 +103,15 @@ func (w *writer) write(data []byte) {
 		return
 	}
 	w.busy = true
-	if _, err := w.conn.socket.Write(data); err != nil {
+	output := w.conn.output
+	output.Add(int64(cap(data)))
+	output.Await()
+	n, err := w.conn.socket.Write(data)
+	output.Moved(n)
+	if output.Give(int64(cap(data))); err != nil {
 		// The reader is left to take what the client sent before it went, such as its last acks.
 		w.broken = true
-		time.AfterFunc(closeTimeout, func() { _ = w.conn.socket.Close() })
+		time.AfterFunc(closeTimeout, func() { w.conn.cut(err) })
 	}
 }
 
@@ -108,7 +125,7 @@ func (w *writer) encode(e *broker.Event) {
 	case broker.Nack:
 		w.buffer = wire.AppendBasicNack(w.buffer, e.Channel, e.Tag, false, false)
 	case broker.Failed:
-		w.conn.server.log.Info("refused an AMQP client", "peer", w.conn.socket.RemoteAddr(), "channel", e.Channel, "reason", e.Err)
+		w.logRefusal(e)
 		w.buffer = wire.AppendMethod(w.buffer, e.Channel, closeFor(e.Channel, e.Err, e.Cause))
 	case broker.Reply:
 		if e.Method != nil {
@@ -117,12 +134,20 @@ func (w *writer) encode(e *broker.Event) {
 	}
 }
 
+func (w *writer) logRefusal(e *broker.Event) {
+	level := slog.LevelInfo
+	if kind, _ := refusal.KindOf(e.Err); kind == refusal.NotFound && (e.Cause == wire.IDQueueDeclare || e.Cause == wire.IDExchangeDeclare) {
+		level = slog.LevelDebug // a passive declare is a question, and this is its answer
+	}
+	w.conn.server.log.Log(context.Background(), level, "refused an AMQP client", "peer", w.conn.socket.RemoteAddr(), "channel", e.Channel, "reason", e.Err)
+}
+
 func (w *writer) encodeMessage(e *broker.Event) {
 	m := &w.message
 	if err := e.Message(m); err != nil {
 		w.conn.server.log.Error("cannot deliver a message", "peer", w.conn.socket.RemoteAddr(), "error", err)
 		w.broken = true
-		_ = w.conn.socket.Close()
+		w.conn.cut(err)
 		return
 	}
 	switch e.Kind {

@@ -112,6 +112,8 @@ func (c *core) checkAlarms() {
 		c.readHeap(&now)
 	}
 	c.announce(now)
+	c.queues.PauseTimers(now.critical)
+	c.scheduler.HoldsRecurring = now.blocking()
 	c.wakeDiskWaiters()
 }
 

@@ -40,13 +40,11 @@ type Batch struct {
 
 	methodBytes int
 
-	// What it is charged to until it has run, if anything.
-	payer        payer
+	// Until it has run, its memory is in the parcel, or has moved from there to an account.
+	parcel       memory.Parcel
+	account      *memory.Account
 	chargedBytes int64
 }
-
-// payer is a pool, or an account in one.
-type payer interface{ Give(bytes int64) }
 
 var batches = sync.Pool{New: func() any { return new(Batch) }}
 
@@ -54,8 +52,8 @@ var batches = sync.Pool{New: func() any { return new(Batch) }}
 func NewBatch() *Batch { return batches.Get().(*Batch) }
 
 func (b *Batch) recycle() {
-	if b.payer != nil {
-		b.payer.Give(b.chargedBytes)
+	if b.parcel.Free(); b.account != nil {
+		b.account.Give(b.chargedBytes)
 	}
 	clear(b.commands)
 	*b = Batch{commands: b.commands[:0], arena: b.arena[:0]}
@@ -70,8 +68,8 @@ func (b *Batch) OwnBytes() int64 {
 	return int64(cap(b.arena) + cap(b.commands)*int(unsafe.Sizeof(command{})) + b.methodBytes)
 }
 
-// ChargeTo has the batch give so many bytes back to the pool once it has run.
-func (b *Batch) ChargeTo(pool *memory.Pool, bytes int64) { b.payer, b.chargedBytes = pool, bytes }
+// Carry has the batch free the parcel once it has run.
+func (b *Batch) Carry(parcel memory.Parcel) { b.parcel = parcel }
 
 // Keep copies bytes into memory that lasts until the batch has run. It must not be used for a large body, which the
 // broker takes over instead of copying.

@@ -91,6 +91,7 @@ func (c *core) take(a arrival) {
 func (c *core) turn(now time.Time) error {
 	c.setTime(now)
 	c.checkAlarms()
+	c.queues.ShareRoom()
 	c.scheduler.Advance(c.now)
 	if !c.raised.critical {
 		c.fireTimers()
@@ -128,10 +129,10 @@ func (c *core) sleep(now time.Time) time.Duration {
 		return 0
 	}
 	longest := maxSleep
-	if c.raised.blocking() {
+	if c.queues.ShareRoom() || c.raised.blocking() || len(c.diskWaiters) > 0 {
 		longest = watchPeriod // nothing tells the loop when there is room again
 	}
-	if c.raised.critical {
+	if c.raised.critical && !c.queues.Busy() {
 		return longest
 	}
 	wake := min(c.scheduler.Wake(), c.queues.Wake(), now.Add(longest).UnixMilli())

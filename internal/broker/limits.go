@@ -8,6 +8,7 @@ import (
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
 )
 
 // LimitOptions says how much of the machine the broker may take. Zero fields follow the machine.
@@ -56,7 +57,9 @@ type pressure struct {
 	countedTxBytes int
 	awaitsDisk     bool
 
-	blocked, abandoned atomic.Bool
+	blocked   atomic.Bool // by its reader
+	heldUp    atomic.Bool // by the loop
+	abandoned atomic.Bool
 }
 
 // Shares is the broker's memory budget, for the listeners to draw on.
@@ -71,6 +74,7 @@ func (c *core) openLimits(o *Options) (err error) {
 	}
 	c.transacting = map[*Session]struct{}{}
 	c.openAlarms(o.Limits)
+	o.Queues.Room = queue.Room{Consumers: c.shares.Consumers, HeldBytes: c.shares.HeldBytes, Crowded: func() bool { return c.outgoingFree() <= 0 }}
 	if o.Limits.OwnsProcess {
 		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source, "disk_free_mib", c.disk.LowBytes>>20,
 			"amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
@@ -81,12 +85,15 @@ func (c *core) openLimits(o *Options) (err error) {
 func (c *core) outgoingFree() int64 { return c.shares.Outgoing.Free() - c.unpostedBytes }
 
 // Blocked reports whether the connection has published during an alarm, and waits for its end. Any goroutine may ask.
-func (s *Session) Blocked() bool { return s.blocked.Load() }
+func (s *Session) Blocked() bool { return s.blocked.Load() || s.heldUp.Load() }
 
-// SetBlocked is for the connection's reader.
-func (s *Session) SetBlocked(blocked bool) { s.blocked.Store(blocked) }
+// SetBlocked is for the connection's reader. It wakes the writer.
+func (s *Session) SetBlocked(blocked bool) {
+	s.blocked.Store(blocked)
+	s.awaken()
+}
 
-// Abandon says that the client has gone. Its commands still run, but if one would have to wait, the session ends instead.
+// Abandon says that the client has gone. Its commands still run, but if one would have to wait for the disk, the session ends instead.
 func (s *Session) Abandon() {
 	s.abandoned.Store(true)
 	s.broker.send(arrival{session: s})
@@ -107,7 +114,19 @@ func (s *Session) mustWait() bool {
 	}
 	cmd := &batch.commands[batch.next]
 	if cmd.cause != wire.IDBasicPublish || s.core.claimDisk(len(cmd.message.Body)) {
+		if s.heldUp.Load() {
+			s.heldUp.Store(false)
+			s.awaken()
+		}
 		return false
+	}
+	if s.abandoned.Load() {
+		s.Close(nil)
+		return false
+	}
+	if s.core.raised.low {
+		s.heldUp.Store(true)
+		s.awaken() // each time, so that the writer looks whether the client is still there
 	}
 	if !s.awaitsDisk {
 		s.awaitsDisk = true
@@ -122,10 +141,9 @@ func (s *Session) chargeBacklog() {
 	account := s.account.Load()
 	for range s.backlog.Len() {
 		batch := s.backlog.Pop()
-		if account != nil && batch.payer != nil && batch.payer != payer(account) {
-			batch.payer.Give(batch.chargedBytes)
+		if account != nil && batch.account == nil {
+			batch.account, batch.chargedBytes = account, batch.parcel.Free()
 			account.Add(batch.chargedBytes)
-			batch.payer = account
 		}
 		s.backlog.Push(batch)
 	}

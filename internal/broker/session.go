@@ -42,6 +42,9 @@ func (b *Broker) newSession(v *vhost, client Client) *Session {
 	return s
 }
 
+// Client describes who has connected. Any goroutine may ask.
+func (s *Session) Client() *Client { return &s.client }
+
 // Submit hands a batch to the loop. It waits while the session's earlier batches have not run, which pushes back on
 // this client and on no other.
 func (s *Session) Submit(batch *Batch) error {
@@ -108,13 +111,8 @@ func (s *Session) run() (rested bool) {
 				return false
 			}
 			s.steps.Pop()
-		case s.backlog.Len() == 0:
+		case s.backlog.Len() == 0 || !s.closed && s.mustWait():
 			return true
-		case !s.closed && s.mustWait():
-			if !s.abandoned.Load() {
-				return true
-			}
-			s.Close(nil)
 		default:
 			s.runCommand(s.backlog.Front())
 		}

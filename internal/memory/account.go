@@ -26,6 +26,7 @@ type Account struct {
 	held atomic.Int64 // written under the pool's lock
 
 	awaitedAt, debt atomic.Int64 // in nanoseconds; the first since the pool was born, plus one, or 0
+	leader          atomic.Pointer[Account]
 
 	line            *line
 	wanted          int64 // while it waits
@@ -138,20 +139,47 @@ func (a *Account) Give(bytes int64) {
 	a.pool.serve()
 }
 
-// Pass hands whole messages to the loop, which frees them with Pool.Give. A large one makes the account established.
-func (a *Account) Pass(bytes int64, large bool) {
+// Parcel is memory that has passed from an account to the loop.
+type Parcel struct {
+	pool              *Pool
+	bytes, largeBytes int64
+}
+
+// Pass hands a batch of whole messages to the loop: what the batch takes itself, and the bodies that were gathered apart.
+// Large ones make the account established.
+func (a *Account) Pass(ownBytes, bodyBytes int64) Parcel {
 	p := a.pool
+	parcel := Parcel{pool: p, bytes: ownBytes + bodyBytes}
+	if bodyBytes > SmallBytes {
+		parcel.largeBytes = bodyBytes
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	a.charge(-bytes)
-	p.passed += bytes
-	p.used.Add(bytes)
-	if a.held.Load() <= max(a.heldBefore, bufferBytes) {
-		if a.endOverdraft(); large {
+	a.charge(-parcel.bytes)
+	p.used.Add(parcel.bytes)
+	p.passed += parcel.largeBytes
+	if parcel.largeBytes > 0 && a.held.Load() <= max(a.heldBefore, bufferBytes) || a.held.Load() == 0 {
+		if a.endOverdraft(); parcel.largeBytes > 0 {
 			a.line = &p.lines[1]
 		}
 	}
 	p.serve()
+	return parcel
+}
+
+// Free gives the parcel back to its pool, and returns how many bytes it had. A zero Parcel has none.
+func (parcel *Parcel) Free() (bytes int64) {
+	p, bytes := parcel.pool, parcel.bytes
+	if p == nil {
+		return 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.passed -= parcel.largeBytes
+	p.used.Add(-bytes)
+	*parcel = Parcel{}
+	p.serve()
+	return bytes
 }
 
 func (a *Account) endOverdraft() {
@@ -175,6 +203,9 @@ func (a *Account) Moved(bytes int) {
 	a.debt.Store(int64(min(max(debt, 0), 2*a.pool.patience)))
 }
 
+// Follow has the account count as stalled whenever the other one is, until it follows nil.
+func (a *Account) Follow(other *Account) { a.leader.Store(other) }
+
 // Waited is how long the current Await has lasted, or 0.
 func (a *Account) Waited() time.Duration {
 	if since := a.awaitedAt.Load(); since != 0 {
@@ -185,6 +216,9 @@ func (a *Account) Waited() time.Duration {
 
 // Stalled is how far the peer has fallen behind a steady rate, or 0 if it is not being waited for.
 func (a *Account) Stalled() time.Duration {
+	if leader := a.leader.Load(); leader != nil {
+		return leader.Stalled()
+	}
 	if a.awaitedAt.Load() == 0 {
 		return 0
 	}

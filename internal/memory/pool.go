@@ -24,7 +24,7 @@ type Pool struct {
 	used     atomic.Int64 // what accounts hold, and passed; written under mu
 
 	mu         sync.Mutex
-	passed     int64 // handed to the loop, which frees it without any client's help
+	passed     int64 // the large bodies that the loop has, and frees without any client's help
 	accounts   map[*Account]struct{}
 	lines      [2]line // of newcomers, and of the established
 	sweeping   bool
@@ -47,15 +47,6 @@ func (p *Pool) Size() int64 { return p.size }
 
 // Free is how many of them nobody holds. It is negative while the pool is overdrawn.
 func (p *Pool) Free() int64 { return p.size - p.used.Load() }
-
-// Give frees bytes that an account has passed on.
-func (p *Pool) Give(bytes int64) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.passed -= bytes
-	p.used.Add(-bytes)
-	p.serve()
-}
 
 func (p *Pool) waiters() int { return len(p.lines[0].waiting) + len(p.lines[1].waiting) }
 

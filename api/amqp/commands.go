@@ -1,0 +1,85 @@
+package amqp
+
+import (
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// commands is the batch that is being filled.
+func (c *connection) commands() *broker.Batch {
+	if c.batch == nil {
+		c.batch = broker.NewBatch()
+	}
+	return c.batch
+}
+
+func (c *connection) run(ch *broker.Channel, cause wire.MethodID, size int, run func() error) {
+	c.commands().Run(ch, cause, size, run)
+}
+
+func (c *connection) reply(channel uint16, m wire.Method) {
+	c.run(nil, 0, 0, func() error {
+		c.session.Reply(channel, m)
+		return nil
+	})
+}
+
+func (c *connection) handle(f wire.Frame) error {
+	switch {
+	case f.Type == wire.FrameHeartbeat && f.Channel == 0:
+		return nil
+	case f.Type == wire.FrameHeartbeat || f.Type != wire.FrameMethod && f.Channel == 0:
+		return violate(wire.UnexpectedFrame, 0, "type %d, on channel %d", f.Type, f.Channel)
+	case f.Channel == 0:
+		return c.handleOwn(f)
+	}
+	if c.recent == nil || c.recent.number != f.Channel {
+		if c.recent = c.channels[f.Channel]; c.recent == nil {
+			return c.openChannel(f)
+		}
+	}
+	return c.recent.handle(f)
+}
+
+// handleOwn handles a method of the connection itself.
+func (c *connection) handleOwn(f wire.Frame) error {
+	m, err := wire.DecodeMethod(f.Payload)
+	if err != nil {
+		return undecodable(f.MethodID(), err)
+	}
+	switch m.(type) {
+	case *wire.ConnectionClose:
+		return errGoodbye
+	case *wire.ConnectionCloseOk:
+		return errAnswered
+	case *wire.ConnectionUpdateSecret:
+		// A secret is renewed only where logins are tokens that expire. A password needs nothing.
+		c.reply(0, &wire.ConnectionUpdateSecretOk{})
+		return nil
+	default:
+		return violate(wire.ChannelError, m.ID(), "unexpected method in connection state running")
+	}
+}
+
+func (c *connection) openChannel(f wire.Frame) error {
+	switch id := f.MethodID(); {
+	case id == wire.IDChannelCloseOk:
+		return nil // both sides closed at once, and the client's close has already freed the number
+	case f.Type != wire.FrameMethod:
+		return violate(wire.UnexpectedFrame, 0, "expected method frame, got non method frame instead")
+	case id != wire.IDChannelOpen:
+		return violate(wire.ChannelError, id, "expected 'channel.open'")
+	case len(c.channels) >= c.channelMax:
+		return violate(wire.NotAllowed, 0, "number of channels opened (%d) has reached the negotiated channel_max (%d)", len(c.channels), c.channelMax)
+	case !c.server.shares.Channels.Take():
+		return violate(wire.NotAllowed, id, "number of channels opened on the node has reached the maximum allowed limit of (%d)", c.server.shares.Channels.Most)
+	}
+	ch := &channel{conn: c, number: f.Channel, core: c.session.NewChannel(f.Channel)}
+	c.channels[f.Channel] = ch
+	c.run(ch.core, wire.IDChannelOpen, 0, func() error {
+		ch.core.Open()
+		c.session.Reply(ch.number, &wire.ChannelOpenOk{})
+		return nil
+	})
+	return nil
+}
