@@ -158,6 +158,7 @@ func (w *writer) encodeMessage(e *broker.Event) {
 	default:
 		w.buffer = wire.AppendBasicReturn(w.buffer, e.Channel, wire.NoRoute, wire.NoRoute.String(), m.Exchange, m.RoutingKey)
 	}
+	m.Fit(w.conn.frameMax)
 	w.buffer = wire.AppendContentHeader(w.buffer, e.Channel, uint64(len(m.Body)), m.Properties)
 	for part := range wire.BodyChunks(m.Body, w.conn.frameMax) {
 		w.flushIfFull()

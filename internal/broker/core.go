@@ -71,6 +71,7 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 }
 
 func (c *core) setTime(now time.Time) {
+	c.noteClock(now)
 	c.now, c.stamp = now.UnixMilli(), ceilMs(now)
 	c.queues.SetTime(c.now, c.stamp)
 }

@@ -57,6 +57,9 @@ func Open(o Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := keepBallast(o.FS, o.Dir); err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot write to the data folder %s: %w", o.Dir, err), lock.Close())
+	}
 	paced := &pacer{FS: o.FS}
 	o.FS = paced
 	db, err := pebble.Open(o.Dir, pebbleOptions(o, lock))
