@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"iter"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -45,9 +44,9 @@ func (d *Directory) Put(u User) (created bool) {
 	u.Algorithm = cmp.Or(u.Algorithm, SHA256)
 	who := d.Find(u.Name)
 	if created = who == nil; created {
-		who = &Identity{name: u.Name, password: &password{}, rights: holding(&rights{})}
+		who = &Identity{name: u.Name, password: &password{}, rights: newRights()}
 	}
-	who.rights.Store(&rights{slices.Clone(u.Tags), who.rights.Load().grants})
+	who.rights.tags.Store(new(slices.Clone(u.Tags)))
 	if who.password.encoded != u.PasswordHash || who.password.algorithm != u.Algorithm {
 		p := &password{encoded: u.PasswordHash, algorithm: u.Algorithm, stamp: rand.Text()}
 		if p.hash, _ = parseHash(u.PasswordHash, u.Algorithm); p.slow() { // Check has seen any error
@@ -60,32 +59,17 @@ func (d *Directory) Put(u User) (created bool) {
 
 // Delete removes a user who exists, with their permissions.
 func (d *Directory) Delete(name string) {
-	d.Find(name).rights.Store(&rights{})
+	r := d.Find(name).rights
 	d.users.Delete(name)
+	r.tags.Store(new([]Tag))
+	r.grants.Clear()
 }
 
-// Grant sets the rights, in one vhost each, of a user who exists. All of the grants are that user's.
-func (d *Directory) Grant(name string, grants ...Grant) {
-	d.changeGrants(name, func(all map[string]Grant) {
-		for _, g := range grants {
-			all[g.VHost] = g
-		}
-	})
-}
+// Grant sets the rights in one vhost of a user who exists.
+func (d *Directory) Grant(g Grant) { d.Find(g.User).rights.grants.Store(g.VHost, &g) }
 
 // Revoke takes a vhost from a user who exists.
-func (d *Directory) Revoke(name, vhost string) {
-	d.changeGrants(name, func(all map[string]Grant) { delete(all, vhost) })
-}
-
-func (d *Directory) changeGrants(name string, change func(map[string]Grant)) {
-	held := d.Find(name).rights
-	old := held.Load()
-	grants := make(map[string]Grant, len(old.grants)+1)
-	maps.Copy(grants, old.grants)
-	change(grants)
-	held.Store(&rights{old.tags, grants})
-}
+func (d *Directory) Revoke(name, vhost string) { d.Find(name).rights.grants.Delete(vhost) }
 
 // All yields the users in no order.
 func (d *Directory) All() iter.Seq[*Identity] {
@@ -119,8 +103,8 @@ func (i *Identity) User() User {
 
 // Permissions lists the user's permissions in no order.
 func (i *Identity) Permissions() (all []Permission) {
-	for _, g := range i.rights.Load().grants {
-		all = append(all, g.Permission)
+	for _, g := range i.rights.grants.Range {
+		all = append(all, g.(*Grant).Permission)
 	}
 	return all
 }

@@ -7,8 +7,8 @@
 package auth
 
 import (
-	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/duemq/duemq/internal/refusal"
@@ -48,25 +48,34 @@ func (r Right) String() string { return [...]string{"configure", "write", "read"
 type Identity struct {
 	name     string
 	password *password
-	rights   *atomic.Pointer[rights]
+	rights   *rights // shared with the user's other identities
 }
 
-// rights never change: an Identity gets new ones.
 type rights struct {
-	tags   []Tag
-	grants map[string]Grant // by vhost
+	tags   atomic.Pointer[[]Tag]
+	grants sync.Map // a vhost's *Grant
+}
+
+func newRights(tags ...Tag) *rights {
+	r := new(rights)
+	r.tags.Store(&tags)
+	return r
+}
+
+// noGrant is what a user has in a vhost that is not theirs.
+var noGrant = new(Grant)
+
+func (r *rights) in(vhost string) *Grant {
+	if g, has := r.grants.Load(vhost); has {
+		return g.(*Grant)
+	}
+	return noGrant
 }
 
 const systemName = "(duemq)"
 
 // System is the broker itself, which may do everything.
-var System = &Identity{name: systemName, password: &password{}, rights: holding(&rights{tags: []Tag{Administrator, Impersonator}})}
-
-func holding(r *rights) *atomic.Pointer[rights] {
-	p := new(atomic.Pointer[rights])
-	p.Store(r)
-	return p
-}
+var System = &Identity{name: systemName, password: &password{}, rights: newRights(Administrator, Impersonator)}
 
 // Name is the user's name.
 func (i *Identity) Name() string { return i.name }
@@ -76,11 +85,11 @@ func (i *Identity) Name() string { return i.name }
 func (i *Identity) Stamp() string { return i.password.stamp }
 
 // Tags returns the user's tags as they were given, those that mean nothing here too.
-func (i *Identity) Tags() []Tag { return slices.Clone(i.rights.Load().tags) }
+func (i *Identity) Tags() []Tag { return slices.Clone(*i.rights.tags.Load()) }
 
 // Is reports whether the user has a tag, or one that includes it.
 func (i *Identity) Is(tag Tag) bool {
-	return slices.ContainsFunc(i.rights.Load().tags, func(has Tag) bool { return has.includes(tag) })
+	return slices.ContainsFunc(*i.rights.tags.Load(), func(has Tag) bool { return has.includes(tag) })
 }
 
 // Impersonates reports whether the user may put any name in a message's user-id.
@@ -95,23 +104,26 @@ func (i *Identity) NeedTag(tag Tag) error {
 }
 
 // Enters reports whether the user has any permissions in a vhost.
-func (i *Identity) Enters(vhost string) bool {
-	_, has := i.rights.Load().grants[vhost]
-	return has || i == System
-}
+func (i *Identity) Enters(vhost string) bool { return i == System || i.rights.in(vhost) != noGrant }
 
 // VHosts lists the vhosts in which the user has permissions, by name.
-func (i *Identity) VHosts() []string { return slices.Sorted(maps.Keys(i.rights.Load().grants)) }
+func (i *Identity) VHosts() (names []string) {
+	for _, p := range i.Permissions() {
+		names = append(names, p.VHost)
+	}
+	slices.Sort(names)
+	return names
+}
 
 // MayAny reports whether a right is worth offering in a vhost: its pattern is neither of the usual ways to match nothing.
 func (i *Identity) MayAny(r Right, vhost string) bool {
-	text := i.rights.Load().grants[vhost].texts()[r]
+	text := i.rights.in(vhost).texts()[r]
 	return i == System || text != "" && text != "^$"
 }
 
 // May reports whether the user has a right to an exchange or a queue. The default exchange counts as amq.default.
 func (i *Identity) May(r Right, vhost, name string) bool {
-	pattern := i.rights.Load().grants[vhost].patterns[r]
+	pattern := i.rights.in(vhost).patterns[r]
 	return i == System || pattern != nil && pattern.Match(resourceName(name))
 }
 

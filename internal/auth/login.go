@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"net/netip"
 	"sync/atomic"
+	"time"
 )
 
 // Attempt is what a client offers in order to log in.
@@ -127,7 +128,12 @@ func (d *Directory) verify(ctx context.Context, p *password, plain string, from 
 		h = &hash{rounds: int(d.decoyRounds.Load()), salt: make([]byte, slowSaltBytes), sum: []byte{0}}
 	}
 	if h.slow() {
-		err = d.slowly(ctx, from, func() { right = p.isProven(plain) || h.matches(plain) })
+		err = d.slowly(ctx, from, func() {
+			start := time.Now()
+			if right = p.isProven(plain) || h.matches(plain); !right {
+				time.Sleep(time.Since(start)) // so that failures take at most half of one core
+			}
+		})
 	}
 	return right, err
 }

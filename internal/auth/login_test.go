@@ -118,12 +118,12 @@ func TestANewPasswordOrADeletionEndsWhatWasRemembered(t *testing.T) {
 		t.Error("new tags ended the login, or did not reach it")
 	}
 	d.Put(User{Name: "ann", Tags: same.Tags, PasswordHash: slowHash("new", 2), Algorithm: PBKDF2})
-	if d.Grant("ann", Everything("ann", "v")); works(d, old) || resumes() || !who.Enters("v") {
+	if d.Grant(Everything("ann", "v")); works(d, old) || resumes() || !who.Enters("v") {
 		t.Error("the old password still works, or an open connection missed a permission")
 	}
 	d.Delete("ann")
 	d.Put(same)
-	if d.Grant("ann", Everything("ann", "v")); resumes() || who.Enters("v") || who.Is(Management) {
+	if d.Grant(Everything("ann", "v")); resumes() || who.Enters("v") || who.Is(Management) {
 		t.Error("a deleted user came back with a namesake")
 	}
 }

@@ -46,7 +46,7 @@ func (c *core) putPermission(g auth.Grant) (created bool) {
 	v := c.vhosts[g.VHost]
 	created = !c.accounts.Find(g.User).Enters(g.VHost)
 	c.tx.Put(v.key(permissionKind, g.User), appendTexts(nil, g.Configure, g.Write, g.Read))
-	if c.accounts.Grant(g.User, g); !created {
+	if c.accounts.Grant(g); !created {
 		v.reconsider(g.User)
 	}
 	return created
@@ -80,7 +80,6 @@ func (c *core) loadAccounts(o AccountOptions) error {
 		}
 		c.accounts.Put(u)
 	}
-	grants := map[string][]auth.Grant{}
 	for key, value := range c.definitions(permissionKind) {
 		g, err := auth.Permission{
 			VHost: string(key.Bytes()), User: string(key.Bytes()),
@@ -92,10 +91,7 @@ func (c *core) loadAccounts(o AccountOptions) error {
 		if err != nil {
 			return fmt.Errorf("cannot restore a permission: %w", err)
 		}
-		grants[g.User] = append(grants[g.User], g)
-	}
-	for name, all := range grants {
-		c.accounts.Grant(name, all...)
+		c.accounts.Grant(g)
 	}
 	return c.seedAccounts(o)
 }
