@@ -7,9 +7,11 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
 )
 
 func ignore([]byte) error { return nil }
@@ -44,14 +46,12 @@ func TestABodyOfUnknownLengthEndsAtTheLimit(t *testing.T) {
 	}
 }
 
-func TestLargeRequestsShareABudgetThatSmallOnesDoNotNeed(t *testing.T) {
-	bodies := newBodyReader(time.Millisecond)
-	bodies.large.TryAcquire(largeBudgetBytes)
-	for size, want := range map[int]error{100: nil, 2 * smallRequestBytes: errBusy} {
-		r := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(strings.Repeat(" ", size)))
-		if err := bodies.read(httptest.NewRecorder(), r, ignore); !errors.Is(err, want) {
-			t.Errorf("%d bytes: got %v, want %v", size, err, want)
-		}
+func TestABodyThatTheServerHasNoRoomForIsWorthRetrying(t *testing.T) {
+	r := httptest.NewRequest(http.MethodPost, "/", iotest.ErrReader(refusal.New(refusal.Unavailable, "no room")))
+	header := http.Header{}
+	problem := new(api).problemOf(newBodyReader(time.Minute).read(httptest.NewRecorder(), r, ignore), header)
+	if problem.Status != http.StatusServiceUnavailable || problem.Detail != "no room" || header.Get("Retry-After") == "" {
+		t.Fatalf("got %+v with %v", problem, header)
 	}
 }
 
