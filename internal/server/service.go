@@ -7,6 +7,7 @@ import (
 
 	"github.com/duemq/duemq/api/amqp"
 	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/api/management"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/api/rest"
 	"github.com/duemq/duemq/internal/bridge"
@@ -43,6 +44,7 @@ func startService(c Config, st *store.Store, amqpListener net.Listener) (*servic
 func mount(c Config, b *broker.Broker) *site {
 	door := gate.New(b, c.Log)
 	s := newSite()
+	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
 	s.add(rest.New(b, Version(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
 	return s

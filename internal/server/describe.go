@@ -1,0 +1,23 @@
+package server
+
+import (
+	"cmp"
+	"os"
+	"slices"
+
+	"github.com/duemq/duemq/api/management"
+)
+
+// describe is what the management API says of this process.
+func (c Config) describe() management.Node {
+	s := c.process
+	host, _ := os.Hostname() // only a label
+	listeners := []management.Listener{
+		{Protocol: "amqp", Addr: s.AMQPAddr()}, {Protocol: "amqp/ssl", Addr: s.AMQPSAddr()},
+		{Protocol: "http", Addr: s.HTTPAddr()}, {Protocol: "https", Addr: s.HTTPSAddr()},
+	}
+	return management.Node{
+		Name: "duemq@" + cmp.Or(host, "localhost"), Version: Version(), CertificateExpiry: s.certificateExpiry(),
+		Listeners: slices.DeleteFunc(listeners, func(l management.Listener) bool { return l.Addr == nil }),
+	}
+}
