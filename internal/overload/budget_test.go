@@ -1,0 +1,138 @@
+//go:build faults
+
+package overload
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const budgetMiB = 512
+
+// Each overload runs against a process of its own, and is left standing while a bystander sends small messages. Unless the
+// overload ends by itself, the bystander then sends a large one.
+var overloads = map[string]func(*testing.T, target){
+	"5,000 idle connections": func(t *testing.T, b target) {
+		needDescriptors(t)
+		for range 5000 {
+			b.dial(t, 0)
+		}
+	},
+	"200 publishers at full speed": func(t *testing.T, b target) {
+		burst := slices.Repeat(publishing(1, "q", 256), 1000)
+		publishTogether(t, b, 200, burst, 3)
+	},
+	"24 bodies of 16 MiB at once": func(t *testing.T, b target) {
+		publishTogether(t, b, 24, publishing(1, "q", message.MaxBody), 1)
+	},
+	"2,000 half-sent bodies": func(t *testing.T, b target) {
+		needDescriptors(t)
+		part := publishing(1, "q", message.MaxBody)[:300<<10]
+		for range 2000 {
+			b.dial(t, 0).pour(part, 1)
+		}
+	},
+	"200 consumers that never read": func(t *testing.T, b target) {
+		for range 200 {
+			stallConsumer(t, b)
+		}
+		publishTogether(t, b, 1, slices.Repeat(publishing(1, "q", 4000), 1000), 100)
+	},
+	"40 that never read 16 MiB": func(t *testing.T, b target) {
+		publishTogether(t, b, 1, publishing(1, "q", message.MaxBody), 12)
+		for range 40 {
+			stallConsumer(t, b)
+		}
+	},
+	"8 transactions never committed": func(t *testing.T, b target) {
+		burst := slices.Repeat(publishing(1, "q", 1000), 1000)
+		for range 8 {
+			p := b.dial(t, 0)
+			p.say(t, methods(1, &wire.TxSelect{}))
+			for range 100 {
+				p.say(t, burst)
+			}
+		}
+	},
+	"1,000 stalled HTTP bodies": func(t *testing.T, b target) {
+		needDescriptors(t)
+		part := []byte(strings.Repeat(" ", 900<<10))
+		for range 1000 {
+			b.stallRequest(t, 20<<20, part)
+		}
+	},
+	"16 HTTP batches of 20 MiB": func(t *testing.T, b target) {
+		batch := `{"messages": [` + strings.Repeat(scheduling("q", "1h", 2000)+",", 9999) + scheduling("q", "1h", 1) + `]}`
+		var senders sync.WaitGroup
+		for range 16 {
+			senders.Go(func() {
+				// A refusal may come while the request is still being sent, which the client sees as a reset.
+				if got, err := b.request(http.MethodPost, "/v1/messages/batch", batch); err == nil && got.status >= 300 && got.retryAfter == "" {
+					t.Errorf("a batch got %d: %s", got.status, got.text)
+				}
+			})
+		}
+		senders.Wait()
+	},
+}
+
+func needDescriptors(t *testing.T) {
+	var limit syscall.Rlimit
+	if must(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)); limit.Cur < 12_000 {
+		t.Skipf("this needs 12,000 descriptors, and may have %d", limit.Cur)
+	}
+}
+
+func stallConsumer(t *testing.T, b target) {
+	p := b.dial(t, 0)
+	must(t, p.SetReadBuffer(4096))
+	p.say(t, methods(1, &wire.BasicConsume{Queue: "q"}))
+}
+
+// publishTogether returns once the broker has taken it all.
+func publishTogether(t *testing.T, b target, publishers int, data []byte, times int) {
+	var all []peer
+	for range publishers {
+		all = append(all, b.dial(t, 0))
+	}
+	data = slices.Concat(data, methods(1, &wire.BasicQos{}))
+	for _, p := range all {
+		p.pour(data, times)
+	}
+	for _, p := range all {
+		for range times {
+			p.hear(t, wire.IDBasicQosOk)
+		}
+	}
+}
+
+func TestMemoryStaysWithinTheBudgetAndABystanderIsServed(t *testing.T) {
+	for name, overload := range overloads {
+		t.Run(name, func(t *testing.T) {
+			p := serve(t, t.TempDir(), "--memory-limit", fmt.Sprintf("%dMiB", budgetMiB))
+			p.connect(t, "q")
+			other := p.standBy(t)
+			other.roundTrip(t, 1<<20)
+			overload(t, p.target)
+			var slowest time.Duration
+			for range 100 {
+				slowest = max(slowest, other.roundTrip(t, 256))
+			}
+			large := other.roundTrip(t, 1<<20)
+			peak := p.peakMiB(t)
+			t.Logf("peak RSS %d MiB; the bystander's slowest small message took %v, and a large one %v", peak, slowest, large)
+			if peak > budgetMiB {
+				t.Errorf("that is above the budget of %d MiB", budgetMiB)
+			}
+		})
+	}
+}

@@ -1,0 +1,124 @@
+package overload
+
+import (
+	"bytes"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/memory"
+	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/internal/store"
+)
+
+const (
+	anyPort   = "127.0.0.1:0"
+	diskBytes = 200 << 20
+	// Amounts of free space on that disk.
+	low      = store.MinLowBytes - 1<<20
+	critical = 10 << 20
+)
+
+// disk is a file system of a fixed size, some of which others have taken.
+type disk struct {
+	vfs.FS
+	taken atomic.Int64
+}
+
+func (d *disk) GetDiskUsage(dir string) (vfs.DiskUsage, error) {
+	used := d.taken.Load()
+	names, err := d.List(dir)
+	for _, name := range names {
+		if info, err := d.Stat(d.PathJoin(dir, name)); err == nil {
+			used += info.Size()
+		}
+	}
+	return vfs.DiskUsage{TotalBytes: diskBytes, UsedBytes: uint64(used), AvailBytes: uint64(max(diskBytes-used, 0))}, err
+}
+
+// leave takes all but so many bytes, from which the broker's files are still to be subtracted.
+func (d *disk) leave(bytes int64) { d.taken.Store(diskBytes - bytes) }
+
+type logBook struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logBook) has(words string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), words)
+}
+
+// rig is a server in the test's process.
+type rig struct {
+	*server.Server
+	target
+	disk   *disk
+	shares *memory.Shares
+	heap   atomic.Int64
+	ahead  atomic.Int64 // how far the broker's clock is
+	log    logBook
+}
+
+// start lets the test shrink the shares first, unless shrink is nil.
+func start(t *testing.T, shrink func(*memory.Shares)) *rig {
+	t.Helper()
+	r := &rig{disk: &disk{FS: vfs.NewMem()}}
+	var err error
+	r.shares, err = broker.LimitOptions{MemoryBytes: 1 << 30}.Divide()
+	if must(t, err); shrink != nil {
+		shrink(r.shares)
+	}
+	r.Server, err = server.Start(server.Config{
+		DataDir: "data", FS: r.disk, AMQPAddr: anyPort, HTTPAddr: anyPort, Log: slog.New(slog.NewTextHandler(&r.log, nil)),
+		Broker: broker.Options{
+			Now:      func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) },
+			Limits:   broker.LimitOptions{Shares: r.shares, LiveHeap: r.heap.Load},
+			Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond},
+		},
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, r.Close()) })
+	r.target = target{r.AMQPAddr().String(), r.HTTPAddr().String()}
+	return r
+}
+
+// awaitAlarms waits until just these are raised.
+func (r *rig) awaitAlarms(t *testing.T, kinds ...string) {
+	t.Helper()
+	eventually(t, "the alarms are "+strings.Join(kinds, ", "), func() bool {
+		must(t, r.Broker().Ready(t.Context())) // an idle loop looks only once a second
+		return slices.EqualFunc(r.Broker().Alarms(), kinds, func(a broker.Alarm, kind string) bool { return a.Kind == kind })
+	})
+}
+
+func (r *rig) awaitLog(t *testing.T, words string) {
+	t.Helper()
+	eventually(t, "the log says "+words, func() bool { return r.log.has(words) })
+}
+
+// awaitAllFreed waits until nothing is charged to any share.
+func (r *rig) awaitAllFreed(t *testing.T) {
+	t.Helper()
+	s := r.shares
+	for name, pool := range map[string]*memory.Pool{"incoming": s.Incoming, "request": s.Requests, "outgoing": s.Outgoing} {
+		eventually(t, "no "+name+" bytes are held", func() bool { return pool.Free() == pool.Size() })
+	}
+	eventually(t, "no connection or channel is counted", func() bool {
+		return s.Connections.Taken() == 0 && s.HTTPConnections.Taken() == 0 && s.Channels.Taken() == 0
+	})
+}

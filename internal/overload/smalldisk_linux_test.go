@@ -1,0 +1,98 @@
+//go:build faults
+
+package overload
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/message"
+)
+
+func smallDisk(t *testing.T) string {
+	t.Helper()
+	folder := t.TempDir()
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=200m"); err != nil {
+		t.Skipf("this needs the right to mount a tmpfs: %v", err)
+	}
+	t.Cleanup(func() { must(t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
+	return folder
+}
+
+// fillDisk publishes until the disk is full of messages, and returns how many were confirmed and the one that was not.
+// A block that ends within moments was caused by garbage or a compaction.
+func (c client) fillDisk(t *testing.T, size int) (count int, held *amqp.DeferredConfirmation) {
+	t.Helper()
+	for blocked := false; ; count++ {
+		held = c.send(t, "q", amqp.Publishing{Body: noise(size)})
+		for start, done := time.Now(), false; !done; {
+			select {
+			case <-held.Done():
+				confirmed(t, held)
+				done = true
+			case notice := <-c.blocks:
+				blocked = notice.Active
+			case <-time.After(time.Second):
+				if blocked {
+					return count, held
+				}
+				if time.Since(start) > patience {
+					t.Fatal("a message is neither confirmed nor blocked")
+				}
+			}
+		}
+	}
+}
+
+func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
+	p := serve(t, filepath.Join(smallDisk(t), "data"))
+	publisher, consumer := p.connect(t, "q"), p.connect(t)
+	for _, size := range []int{7000, 300_000} {
+		count, held := publisher.fillDisk(t, size)
+		t.Logf("blocked after %d MiB in messages of %d bytes", count*size>>20, size)
+		deliveries := consumer.consume(t, "q", 100)
+		drain(t, deliveries, count+1)
+		confirmed(t, held)
+		must(t, consumer.conn.Close())
+		consumer = p.connect(t)
+	}
+}
+
+func TestTheLargestMessagesCannotOverrunASmallDisk(t *testing.T) {
+	const publishers = 16
+	p := serve(t, filepath.Join(smallDisk(t), "data"))
+	consumer, large := p.connect(t, "q"), publishing(1, "q", message.MaxBody)
+	for range publishers {
+		p.dial(t, 0).pour(large, 1)
+	}
+	eventually(t, "publishers are blocked", func() bool {
+		got, err := p.request(http.MethodPost, "/v1/messages", scheduling("nowhere", "1h", 1))
+		must(t, err)
+		return got.status == http.StatusServiceUnavailable
+	})
+	drain(t, consumer.consume(t, "q", 1), publishers)
+}
+
+func TestARestartOnAFullDiskServesConsumersAndRecovers(t *testing.T) {
+	disk := smallDisk(t)
+	p := serve(t, filepath.Join(disk, "data"))
+	count, _ := p.connect(t, "q").fillDisk(t, 100_000)
+	p.kill()
+	other, err := os.Create(filepath.Join(disk, "somebody else's"))
+	must(t, err)
+	for block := noise(4096); err == nil; {
+		_, err = other.Write(block)
+	}
+	must(t, other.Close())
+
+	p = serve(t, filepath.Join(disk, "data"))
+	p.expect(t, http.StatusServiceUnavailable, http.MethodPost, "/v1/messages", scheduling("q", "1h", 1))
+	drain(t, p.connect(t).consume(t, "q", 100), count)
+	p.connect(t).fill(t, "q", 1, 1)
+}
