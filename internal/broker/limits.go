@@ -25,8 +25,11 @@ type LimitOptions struct {
 	LiveHeap func() int64
 }
 
-// Divide checks the options and shares out the memory.
+// Divide checks the options and shares out the memory, unless that is done already.
 func (o LimitOptions) Divide() (*memory.Shares, error) {
+	if o.Shares != nil {
+		return o.Shares, nil
+	}
 	if o.MaxConnections < 0 {
 		return nil, fmt.Errorf("a limit of %d connections is negative; give a positive one, or none", o.MaxConnections)
 	}
@@ -67,10 +70,8 @@ func (b *Broker) Shares() *memory.Shares { return b.core.shares }
 
 // openLimits also gives the queues their part, in o.
 func (c *core) openLimits(o *Options) (err error) {
-	if c.shares = o.Limits.Shares; c.shares == nil {
-		if c.shares, err = o.Limits.Divide(); err != nil {
-			return err
-		}
+	if c.shares, err = o.Limits.Divide(); err != nil {
+		return err
 	}
 	c.transacting = map[*Session]struct{}{}
 	c.openAlarms(o.Limits)

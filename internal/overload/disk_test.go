@@ -66,7 +66,7 @@ func TestACriticalDiskPausesTimersButNotDeletions(t *testing.T) {
 	// The timers are set for an hour ahead, and the clock is moved only once they are paused.
 	confirmed(t, c.send(t, "mortal", amqp.Publishing{Expiration: "3600000"}))
 	r.expect(t, http.StatusCreated, http.MethodPost, "/v1/messages", scheduling("due", "1h", 1))
-	r.expect(t, http.StatusCreated, http.MethodPut, "/v1/schedules/hourly", `{"every": "1h", "message": {"exchange": "", "routing_key": "due", "body": ""}}`)
+	r.expect(t, http.StatusCreated, http.MethodPut, "/v1/schedules/hourly", `{"every": "1h", "exchange": "", "routing_key": "due", "body": "run"}`)
 	r.disk.leave(critical)
 	r.awaitAlarms(t, "disk", "disk_critical")
 	r.ahead.Store(int64(90 * time.Minute))
