@@ -45,6 +45,7 @@ func New(b *broker.Broker, version string, log *slog.Logger) *chi.Mux {
 	a.serveSchedules()
 	a.serveStats()
 	a.serveBackup(version)
+	a.serveBridges()
 	a.serveOpenAPI()
 	a.router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	a.router.Get("/readyz", a.ready)

@@ -58,11 +58,11 @@ func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Addres
 			if !ok {
 				return whyEnded(conn, closed)
 			}
-			if r.link.Paused() {
-				_ = ch.Close() // what is not acked goes back to its queue either way
-				return errStartOver
+			if ch.IsClosed() {
+				return whyClosed(conn, closed) // the batch could not be acked, and would be stored twice
 			}
 			if err := r.link.Accept(ctx, b.messages); err != nil {
+				_ = ch.Close() // it fails only if the connection is lost too
 				return err
 			}
 			if ch.Ack(b.lastTag, true) != nil {

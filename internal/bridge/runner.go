@@ -19,8 +19,6 @@ const (
 	maxBackoff = 5 * time.Second
 	// logEvery spaces out the log lines about one side's failures.
 	logEvery = 30 * time.Second
-	// pauseCheck is how often a paused bridge looks whether the alarm has cleared.
-	pauseCheck = 200 * time.Millisecond
 )
 
 // errStartOver ends a connection for no fault of the remote, so the next needs no back-off.
@@ -65,12 +63,12 @@ func (r *runner) sleep(d time.Duration) bool {
 	case <-r.stopping:
 	case <-time.After(d):
 	}
-	return !r.stopped()
+	return !isClosed(r.stopping)
 }
 
-func (r *runner) stopped() bool {
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-r.stopping:
+	case <-c:
 		return true
 	default:
 		return false
@@ -83,13 +81,13 @@ func (r *runner) keepConnected(ctx context.Context, which broker.BridgeSide, wor
 	uris := r.link.URIs
 	for next, failures := 0, 0; which != broker.Consuming || r.outlastAlarm(); {
 		lasted, err := r.connect(ctx, which, uris[next], work)
-		if r.stopped() {
+		if isClosed(r.stopping) {
 			return
 		}
 		if lasted >= maxBackoff {
 			failures = 0
 		}
-		if errors.Is(err, errStartOver) {
+		if errors.Is(err, errStartOver) || errors.Is(err, broker.ErrBridgePaused) {
 			continue
 		}
 		r.link.Report(which, broker.BridgeDown, fmt.Errorf("%s at %s: %w", which, uris[next], err))
@@ -123,11 +121,13 @@ func (r *runner) connect(ctx context.Context, which broker.BridgeSide, address r
 
 // outlastAlarm waits while the broker here blocks publishers, and reports false if the runner is stopping.
 func (r *runner) outlastAlarm() bool {
-	for r.link.Paused() {
+	unblocked := r.link.Unblocked()
+	if !isClosed(unblocked) {
 		r.link.Report(broker.Consuming, broker.BridgePaused, nil)
-		if !r.sleep(pauseCheck) {
-			return false
-		}
 	}
-	return true
+	select {
+	case <-unblocked:
+	case <-r.stopping:
+	}
+	return !isClosed(r.stopping)
 }

@@ -157,7 +157,7 @@ func withBCC(m message.Message) wire.Properties {
 // reap settles the oldest messages, as far as the remote has answered for them.
 func (s *sender) reap(ch *amqp.Channel) {
 	answered := 0
-	for answered < s.flying && isDone(s.flights[answered].confirm) {
+	for answered < s.flying && isClosed(s.flights[answered].confirm.Done()) {
 		answered++
 	}
 	if ch.IsClosed() {
@@ -173,15 +173,6 @@ func (s *sender) reap(ch *amqp.Channel) {
 	clear(s.flights[:answered])
 	s.flights, s.flying = s.flights[answered:], s.flying-answered
 	s.watch.answered.Add(int64(answered))
-}
-
-func isDone(confirm *amqp.DeferredConfirmation) bool {
-	select {
-	case <-confirm.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 func (s *sender) verdictOf(f *flight) broker.Verdict {

@@ -2,7 +2,7 @@ package broker
 
 import (
 	"context"
-	"slices"
+	"errors"
 
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
@@ -51,15 +51,30 @@ type Incoming struct {
 	Fault   Fault // if it is to be parked at once
 }
 
-// Paused reports whether an alarm here blocks publishers, of which a bridge is one.
-func (l *BridgeLink) Paused() bool {
-	return slices.ContainsFunc(l.broker.Alarms(), func(a Alarm) bool { return a.Kind != "parking" })
-}
+// ErrBridgePaused is what Accept returns while an alarm blocks publishers, of which a bridge is one. It has stored nothing.
+var ErrBridgePaused = errors.New("an alarm blocks publishers")
+
+// Unblocked is closed once no alarm keeps the bridge from taking messages, which may be already.
+func (l *BridgeLink) Unblocked() <-chan struct{} { return l.broker.Unblocked() }
 
 // Accept takes messages over, and returns nil once all are on disk: pending, due or parked.
 func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
 	br, name := l.bridge, []byte(bridgePrefix+l.Name)
+	if l.broker.Blocked() != nil {
+		return ErrBridgePaused
+	}
+	bytes := 0
+	for i := range batch {
+		batch[i].Message.Exchange = name
+		bytes += batch[i].Message.Size()
+	}
 	return l.broker.do(ctx, func(c *core) error {
+		if bytes > 0 { // once for the whole batch, since a part that is stored and not acked comes again
+			if err := c.admit(bytes); err != nil {
+				return err
+			}
+			bytes = 0
+		}
 		for ; len(batch) > 0; batch = batch[1:] {
 			if br.removed {
 				return br.errRemoved()
@@ -67,7 +82,6 @@ func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
 			if c.tx.Spent() {
 				return errAgain
 			}
-			batch[0].Message.Exchange = name
 			br.accept(&batch[0])
 		}
 		return nil

@@ -91,6 +91,9 @@ func parkedOf(e *scheduler.Entry) Parked {
 func (c *core) replay(e *scheduler.Entry) error {
 	v, m := c.vhosts[e.Lane.VHost()], e.Message
 	m.Trail = nil // a replay is somebody's decision, so the way that led here is no cycle
+	if e.Queue == "" && v.replayToBridge(e.Lane.Exchange(), &m) {
+		return nil
+	}
 	if e.Queue != "" {
 		q := v.queues[e.Queue]
 		if q == nil {

@@ -188,7 +188,7 @@ func (c *core) place(r *Request, p *placement) (field string, err error) {
 	if err != nil {
 		return "vhost", err
 	}
-	x, err := v.findEntrance([]byte(r.Exchange))
+	x, err := v.findHolder(r.Exchange)
 	if err != nil {
 		return "exchange", err
 	}

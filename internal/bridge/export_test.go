@@ -1,0 +1,4 @@
+package bridge
+
+// StartImpatient is Start with another patience for confirms.
+var StartImpatient = start

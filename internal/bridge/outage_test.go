@@ -1,0 +1,193 @@
+package bridge_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+func TestDueMessagesWaitInOrderWhileTheLinkIsDownAndDoNotExpire(t *testing.T) {
+	r := startRig(t)
+	r.link.setDown(true)
+	r.awaitState("down")
+	var bodies []string
+	for i := range 20 {
+		bodies = append(bodies, fmt.Sprint(i))
+		r.call("POST /v1/messages", fmt.Sprintf(`{"exchange": "amq.bridge.orders", "routing_key": "job", "body": "%d", "delay": 1,
+			"properties": {"expiration": "3600000", "priority": %[1]d}}`, i), http.StatusCreated)
+	}
+	r.awaitBacklog(0, 20, 0)
+	r.options.Now = func() time.Time { return time.Now().Add(24 * time.Hour) }
+	r.restart()
+	r.link.setDown(false)
+	r.expect(bodies...)
+	r.awaitState("running")
+}
+
+func TestAMissingExchangeIsAnOutageAndParksNothing(t *testing.T) {
+	checkMissingExchange(startRig(t).site)
+}
+
+func checkMissingExchange(s *site) {
+	s.declareQueue(s.name+".jobs", "amq.fanout", "", nil)
+	must(s.t, s.channel.ExchangeDelete(s.name+".due", false, false))
+	for _, body := range []string{"1", "2", "3"} {
+		s.send(body)
+	}
+	now := s.await("some failures", func(now status) bool { return now.Failures >= 2 && now.Waiting == 3 })
+	contains(s.t, now.State+" "+now.LastError, "down", "no exchange '"+s.name+".due'")
+	// With an alternate it routes from its first moment, before anything is bound to it.
+	must(s.t, s.channel.ExchangeDeclare(s.name+".due", "direct", true, false, false, false, amqp.Table{"alternate-exchange": "amq.fanout"}))
+	s.expect("1", "2", "3")
+	s.awaitBacklog(0, 0, 0)
+}
+
+func TestARefusedLoginIsReportedWithoutThePassword(t *testing.T) {
+	r := newRig(t)
+	r.addBridge(strings.Replace(r.link.uri(), "guest:guest", "guest:secret", 1))
+	now := r.await("a second failure of each side", func(now status) bool { return now.Failures > 3 })
+	contains(t, now.LastError, "amqp://guest@127.0.0.1", "refused the login")
+	r.log.Lock()
+	logged := r.log.text.String()
+	r.log.Unlock()
+	contains(t, logged, "a bridge is down")
+	if all := logged + r.call("GET /v1/bridges", "", http.StatusOK); strings.Contains(all, "secret") {
+		t.Errorf("the password shows in %s", all)
+	}
+	r.call("PUT /v1/bridges/orders", r.definition(r.link.uri()), http.StatusOK)
+	r.send("mended")
+	r.expect("mended")
+}
+
+func TestTheNextURIIsTriedWhenANodeIsLost(t *testing.T) {
+	r := newRig(t)
+	r.addBridge(r.link.uri(), "amqp://guest:guest@"+r.remote.AMQPAddr().String())
+	r.awaitState("running")
+	r.link.setDown(true)
+	r.send("by the other node")
+	r.expect("by the other node")
+}
+
+func TestACancelledConsumerComesBackWithItsQueue(t *testing.T) {
+	r := startRig(t)
+	_, err := r.channel.QueueDelete("orders.delayed", false, false, false)
+	must(t, err)
+	r.await("the error", func(now status) bool { return strings.Contains(now.LastError, "no queue 'orders.delayed'") })
+	r.declareQueue("orders.delayed", "orders", "", nil)
+	r.send("back")
+	r.expect("back")
+}
+
+func TestAMessageWhoseConfirmNeverComesIsSentAgainWithTheSameID(t *testing.T) {
+	r := newRig(t)
+	r.confirmPatience = 50 * time.Millisecond
+	r.restart()
+	r.link.setMeddler(dropAcks(true))
+	r.addBridge(r.link.uri())
+	r.send("again")
+	id := r.receive().Headers[broker.HeaderBridgeID]
+	equal(t, "the id on a new connection", r.receive().Headers[broker.HeaderBridgeID], id)
+	now := r.awaitBacklog(0, 1, 0)
+	contains(t, now.LastError, "stopped confirming")
+	r.confirmPatience = patience
+	r.restart()
+	r.link.setMeddler(nil)
+	r.link.setDown(false)
+	r.awaitBacklog(0, 0, 0)
+	r.send("last")
+	for d := r.receive(); string(d.Body) != "last"; d = r.receive() {
+		equal(t, "the id of a repeat", d.Headers[broker.HeaderBridgeID], id)
+	}
+}
+
+func TestABlockedRemoteStillGetsItsAcksAndIsWaitedFor(t *testing.T) {
+	r := startRig(t)
+	blocked, held := true, []byte(nil)
+	r.link.setMeddler(func(fromRemote bool, method wire.MethodID, frame []byte) []byte {
+		switch {
+		case !fromRemote || method != wire.IDBasicAck:
+			return frame
+		case blocked:
+			held = append(held, frame...)
+			return wire.AppendMethod(nil, 0, &wire.ConnectionBlocked{Reason: "low on disk"})
+		}
+		frame, held = append(wire.AppendMethod(held, 0, &wire.ConnectionUnblocked{}), frame...), nil
+		return frame
+	})
+	r.send("1")
+	contains(t, r.awaitState("blocked").LastError, "low on disk")
+	r.send("pending", "x-delay", hourMs)
+	r.awaitBacklog(1, 1, 0)
+	r.link.mu.Lock()
+	blocked = false
+	r.link.mu.Unlock()
+	r.send("2")
+	r.expect("1", "2")
+	now := r.awaitBacklog(1, 0, 0)
+	equal(t, "the state and the failures", []any{r.awaitState("running").State, now.Failures}, []any{"running", 0})
+}
+
+func TestWhileAnAlarmIsRaisedHereMessagesStayOnTheRemoteAndDueOnesGoOut(t *testing.T) {
+	r := newRig(t)
+	var heap atomic.Int64
+	r.options.Limits.LiveHeap = heap.Load
+	r.restart()
+	r.addBridge(r.link.uri())
+	r.send("due", "x-delay", hourMs)
+	r.awaitBacklog(1, 0, 0)
+	heap.Store(1 << 50)
+	r.await("the alarm", func(status) bool { return r.local.Blocked() != nil })
+	r.send("kept out")
+	equal(t, "received", r.awaitState("paused").Received, 1)
+	r.call("POST /v1/messages/"+r.list("messages")[0].ID+"/fire", "", http.StatusOK)
+	r.expect("due")
+	heap.Store(0)
+	r.expect("kept out")
+	equal(t, "the failures", r.awaitState("running").Failures, 0)
+}
+
+func TestAMessageStaysOnTheRemoteIfTheDiskHereFails(t *testing.T) {
+	r := newRig(t)
+	disk := new(faultyDisk)
+	r.disk.Journal = disk.wrap
+	r.restart()
+	r.addBridge(r.link.uri())
+	r.awaitState("running")
+	disk.failing.Store(true)
+	r.send("precious", "x-delay", int32(1))
+	<-r.local.Done()
+	r.disk.Journal, r.disk.Dir = nil, "empty"
+	r.restart()
+	r.addBridge(r.link.uri())
+	r.expect("precious")
+}
+
+// faultyDisk fails each sync from the moment that it is told to.
+type faultyDisk struct {
+	store.Journal
+	failing atomic.Bool
+}
+
+var errDisk = errors.New("the disk is broken")
+
+func (d *faultyDisk) wrap(local store.Journal) store.Journal {
+	d.Journal = local
+	return d
+}
+
+func (d *faultyDisk) Sync() error {
+	if d.failing.Load() {
+		return errDisk
+	}
+	return d.Journal.Sync()
+}

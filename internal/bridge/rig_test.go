@@ -1,0 +1,301 @@
+package bridge_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/api/rest"
+	"github.com/duemq/duemq/internal/bridge"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/internal/store"
+)
+
+const (
+	// patience guards against a hang. It is far above what anything here needs.
+	patience = 2 * time.Minute
+	anyPort  = "127.0.0.1:0"
+)
+
+var quickLogins = broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}
+
+func contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in %q", part, text)
+		}
+	}
+}
+
+// site is one bridge as its users see it: DueMQ's HTTP API, and a client of the remote. On the remote, the fanout NAME
+// feeds the queue NAME.delayed, and the key "job" leads from the direct exchange NAME.due to the queue NAME.jobs.
+type site struct {
+	t       testing.TB
+	name    string
+	api     string
+	channel *amqp.Channel
+	jobs    <-chan amqp.Delivery
+}
+
+func openChannel(t testing.TB, uri string) *amqp.Channel {
+	t.Helper()
+	connection, err := amqp.Dial(uri)
+	must(t, err)
+	t.Cleanup(func() { _ = connection.Close() }) // a test may have stopped the broker
+	ch, err := connection.Channel()
+	must(t, err)
+	must(t, ch.Confirm(false))
+	return ch
+}
+
+func newSite(t testing.TB, name, uri string, queueArgs amqp.Table) *site {
+	t.Helper()
+	s := &site{t: t, name: name, channel: openChannel(t, uri)}
+	must(t, s.channel.ExchangeDeclare(name, "fanout", true, false, false, false, nil))
+	must(t, s.channel.ExchangeDeclare(name+".due", "direct", true, false, false, false, nil))
+	s.declareQueue(name+".delayed", name, "", queueArgs)
+	s.declareQueue(name+".jobs", name+".due", "job", nil)
+	return s
+}
+
+func (s *site) declareQueue(name, exchange, key string, args amqp.Table) {
+	s.t.Helper()
+	_, err := s.channel.QueueDeclare(name, true, false, false, false, args)
+	must(s.t, err)
+	must(s.t, s.channel.QueueBind(name, key, exchange, false, nil))
+}
+
+func (s *site) publish(key string, p amqp.Publishing) {
+	s.t.Helper()
+	confirm, err := s.channel.PublishWithDeferredConfirm(s.name, key, false, false, p)
+	must(s.t, err)
+	equal(s.t, "confirmed", confirm.Wait(), true)
+}
+
+// send publishes a job with headers given as names and values.
+func (s *site) send(body string, headers ...any) {
+	s.t.Helper()
+	table := amqp.Table{}
+	for i := 0; i < len(headers); i += 2 {
+		table[headers[i].(string)] = headers[i+1]
+	}
+	s.publish("job", amqp.Publishing{Body: []byte(body), Headers: table})
+}
+
+func (s *site) receive() amqp.Delivery {
+	s.t.Helper()
+	if s.jobs == nil {
+		var err error
+		s.jobs, err = s.channel.Consume(s.name+".jobs", "", true, false, false, false, nil)
+		must(s.t, err)
+	}
+	select {
+	case d := <-s.jobs:
+		return d
+	case <-time.After(patience):
+		s.t.Fatalf("no message arrived: %+v", s.status())
+		return amqp.Delivery{}
+	}
+}
+
+func (s *site) expect(bodies ...string) {
+	s.t.Helper()
+	for _, body := range bodies {
+		equal(s.t, "the next job", string(s.receive().Body), body)
+	}
+}
+
+// call makes a request such as "GET /v1/bridges", checks its status and returns the answer.
+func (s *site) call(route, body string, status int) string {
+	s.t.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequestWithContext(s.t.Context(), method, s.api+path, strings.NewReader(body))
+	must(s.t, err)
+	request.SetBasicAuth("guest", "guest")
+	response, err := http.DefaultClient.Do(request)
+	must(s.t, err)
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	must(s.t, err)
+	if response.StatusCode != status {
+		s.t.Fatalf("%s: status %d, want %d: %s", route, response.StatusCode, status, answer)
+	}
+	return string(answer)
+}
+
+func (s *site) definition(uris ...string) string {
+	list, err := json.Marshal(uris)
+	must(s.t, err)
+	return fmt.Sprintf(`{"uri": %s, "queue": "%s.delayed", "exchange": "%[2]s.due"}`, list, s.name)
+}
+
+func (s *site) addBridge(uris ...string) {
+	s.t.Helper()
+	s.call("PUT /v1/bridges/"+s.name, s.definition(uris...), http.StatusCreated)
+}
+
+type status struct {
+	State                                                   string
+	Pending, Waiting, Parked, Received, Forwarded, Failures int
+	LastError                                               string `json:"last_error"`
+}
+
+func (s *site) status() (now status) {
+	s.t.Helper()
+	must(s.t, json.Unmarshal([]byte(s.call("GET /v1/bridges/"+s.name, "", http.StatusOK)), &now))
+	return now
+}
+
+func (s *site) await(what string, reached func(status) bool) status {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+		if now := s.status(); reached(now) {
+			return now
+		} else if time.Now().After(deadline) {
+			s.t.Fatalf("gave up waiting for %s: %+v", what, now)
+		}
+	}
+}
+
+func (s *site) awaitState(state string) status {
+	s.t.Helper()
+	return s.await("the state "+state, func(now status) bool { return now.State == state })
+}
+
+func (s *site) awaitBacklog(pending, waiting, parked int) status {
+	s.t.Helper()
+	return s.await(fmt.Sprintf("%d pending, %d waiting and %d parked", pending, waiting, parked), func(now status) bool {
+		return now.Pending == pending && now.Waiting == waiting && now.Parked == parked
+	})
+}
+
+type listed struct {
+	ID, Body, Reason string
+	Headers          map[string]any
+}
+
+// list gives the bridge's messages under /v1/messages or /v1/parked.
+func (s *site) list(kind string) []listed {
+	s.t.Helper()
+	var page struct{ Messages []listed }
+	must(s.t, json.Unmarshal([]byte(s.call("GET /v1/"+kind+"?exchange=amq.bridge."+s.name, "", http.StatusOK)), &page))
+	return page.Messages
+}
+
+// expectParked checks the oldest parked message that has a body.
+func (s *site) expectParked(body, reason, detail string) listed {
+	s.t.Helper()
+	for _, m := range s.list("parked") {
+		if m.Body == body {
+			equal(s.t, "the reason", m.Reason, reason)
+			contains(s.t, fmt.Sprint(m.Headers[broker.HeaderBridgeError]), detail)
+			return m
+		}
+	}
+	s.t.Fatalf("%.40q is not parked", body)
+	return listed{}
+}
+
+// rig is a site whose remote is a second DueMQ in this process, behind a proxy.
+type rig struct {
+	*site
+	remote  *server.Server
+	link    *proxy
+	local   *broker.Broker
+	log     logBuffer
+	disk    store.Options
+	options broker.Options
+	stop    func()
+
+	confirmPatience time.Duration
+}
+
+type logBuffer struct {
+	sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(p)
+}
+
+// newRig starts both brokers, and adds no bridge.
+func newRig(t *testing.T) *rig {
+	t.Helper()
+	t.Parallel()
+	remote, err := server.Start(server.Config{
+		DataDir: "remote", FS: vfs.NewMem(), AMQPAddr: anyPort, HTTPAddr: anyPort, Broker: broker.Options{Accounts: quickLogins},
+	})
+	must(t, err)
+	t.Cleanup(func() { must(t, remote.Close()) })
+	r := &rig{
+		site: newSite(t, "orders", "amqp://guest:guest@"+remote.AMQPAddr().String(), nil), remote: remote,
+		link: startProxy(t, listen(t), remote.AMQPAddr().String()),
+		disk: store.Options{Dir: "local", FS: vfs.NewMem()}, options: broker.Options{Accounts: quickLogins},
+		stop: func() {}, confirmPatience: patience,
+	}
+	r.restart()
+	t.Cleanup(func() { r.stop() })
+	return r
+}
+
+func startRig(t *testing.T) *rig {
+	t.Helper()
+	r := newRig(t)
+	r.addBridge(r.link.uri())
+	r.awaitState("running")
+	return r
+}
+
+// restart stops the local broker cleanly, and starts it on the same data.
+func (r *rig) restart() {
+	r.t.Helper()
+	r.stop()
+	r.stop = func() {}
+	log := slog.New(slog.NewTextHandler(&r.log, nil))
+	r.options.Log = log
+	st, err := store.Open(r.disk)
+	must(r.t, err)
+	b, err := broker.Open(st, r.options)
+	must(r.t, err)
+	bridges, web := bridge.StartImpatient(b, log, r.confirmPatience), httptest.NewServer(rest.New(b, "test", log))
+	r.local, r.api, r.stop = b, web.URL, func() {
+		web.Close()
+		bridges.Close()
+		b.Drain()
+		b.Close()
+		if err := st.Close(); !errors.Is(err, errDisk) {
+			must(r.t, err)
+		}
+	}
+}
