@@ -21,7 +21,7 @@ var reasons = map[Reason]struct{ name, explanation string }{
 	NoExchange:    {"no_exchange", "Its exchange, or its queue's dead-letter exchange, did not exist."},
 	NoRoute:       {"no_route", "No binding of its exchange led to a queue."},
 	QueueFull:     {"queue_full", "The queue was at its length limit, and refused it."},
-	Cycle:         {"cycle", "Dead-lettering led back to a queue in which it had already died."},
+	Cycle:         {"cycle", "Dead-lettering led back to a queue in which it had already died, or had passed it on or multiplied it too often."},
 	DeliveryLimit: {"delivery_limit", "It passed the delivery limit of a queue that has no dead-letter exchange."},
 	BadDelay:      {"bad_delay", "It reached a bridge, or was dead-lettered to a delayed exchange, with an x-delay or a scheduling header that is not valid."},
 

@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
 )
 
 func TestABadDefinitionIsRefusedByNameAndWithoutThePassword(t *testing.T) {
@@ -47,13 +50,14 @@ func TestABadDefinitionIsRefusedByNameAndWithoutThePassword(t *testing.T) {
 
 func TestABridgeGoesWithItsVHost(t *testing.T) {
 	r := newRig(t)
-	must(t, r.local.CreateVHost(t.Context(), "shop"))
+	_, err := r.local.PutVHost(t.Context(), auth.System, broker.VHost{Name: "shop"})
+	must(t, err)
 	r.call("PUT /v1/bridges/orders", strings.Replace(r.definition(r.link.uri()), "{", `{"vhost": "shop",`, 1), http.StatusCreated)
 	r.call("GET /v1/bridges/orders", "", http.StatusNotFound)
 	r.send("in the shop")
 	r.expect("in the shop")
 	contains(t, r.call("GET /v1/bridges?vhost=shop", "", http.StatusOK), `"vhost":"shop"`)
-	must(t, r.local.DeleteVHost(t.Context(), "shop"))
+	must(t, r.local.DeleteVHost(t.Context(), auth.System, "shop"))
 	r.restart()
 	equal(t, "the bridges", r.call("GET /v1/bridges", "", http.StatusOK), `{"bridges":[]}`+"\n")
 }
