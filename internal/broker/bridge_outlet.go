@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
@@ -14,6 +15,9 @@ const (
 	takeMessages = 512
 	takeBytes    = 4 << 20
 )
+
+// crowdedPause follows a Take that found due messages and could have none.
+const crowdedPause = 5 * time.Millisecond
 
 // A message that the remote refuses in passing waits firstRetryMs, then twice that and so on, and is parked at the
 // last refusal.
@@ -40,15 +44,26 @@ func (l *BridgeLink) Due() <-chan struct{} { return l.bridge.due }
 
 // Take returns the next due messages, in order, once they are on disk. After an error, Release must follow.
 func (l *BridgeLink) Take(ctx context.Context) ([]Outgoing, error) {
-	return ask(ctx, l.broker, func(c *core) ([]Outgoing, error) {
+	var more bool
+	taken, err := ask(ctx, l.broker, func(c *core) ([]Outgoing, error) {
 		if l.bridge.removed {
 			return nil, l.bridge.errRemoved()
 		}
 		if c.draining {
 			return nil, ErrStopped
 		}
-		return l.bridge.take(), nil
+		taken := l.bridge.take()
+		more = l.bridge.queue.Ready() > 0
+		return taken, nil
 	})
+	switch {
+	case err != nil || !more:
+	case len(taken) > 0:
+		nudge(l.bridge.due)
+	default: // consumers have used up the room for deliveries
+		time.AfterFunc(crowdedPause, func() { nudge(l.bridge.due) })
+	}
+	return taken, err
 }
 
 func (br *bridge) take() (taken []Outgoing) {
@@ -59,9 +74,6 @@ func (br *bridge) take() (taken []Outgoing) {
 		}
 		last := &br.taken[len(br.taken)-1].Message
 		bytes -= len(last.Properties) + last.BodySize
-	}
-	if br.queue.Ready() > 0 {
-		nudge(br.due)
 	}
 	taken, br.taken = br.taken, nil
 	return taken
