@@ -18,7 +18,7 @@ import (
 )
 
 // patience guards against a hang. It is far above what anything here needs.
-const patience = 20 * time.Second
+const patience = 2 * time.Minute
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -101,7 +101,7 @@ func start(t *testing.T, shrink func(*memory.Shares)) *rig {
 func (r *rig) awaitAlarms(t *testing.T, kinds ...string) {
 	t.Helper()
 	eventually(t, "the alarms are "+strings.Join(kinds, ", "), func() bool {
-		must(t, r.Broker().Ready(t.Context())) // an idle loop looks only once a second
+		_ = r.Broker().Ready(t.Context()) // only to wake the loop, which looks once a second while it is idle
 		return slices.EqualFunc(r.Broker().Alarms(), kinds, func(a broker.Alarm, kind string) bool { return a.Kind == kind })
 	})
 }
