@@ -1,0 +1,129 @@
+package console
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/scheduler"
+)
+
+const (
+	readingEvery = 2 * time.Second
+	keptReadings = 151 // five minutes
+	rateReadings = 4   // a rate is taken between the last reading and the first of so many
+)
+
+// activity keeps the last minutes of the broker's counters, so that whoever opens the console sees what has just been.
+type activity struct {
+	mu       sync.Mutex
+	readings []reading // oldest first
+}
+
+type reading struct {
+	broker.Activity
+	at time.Time // by a clock that never steps
+}
+
+func watch(b *broker.Broker) *activity {
+	a := new(activity)
+	go func() {
+		ticker := time.NewTicker(readingEvery)
+		defer ticker.Stop()
+		for {
+			if counts, err := b.Activity(context.Background()); err == nil { // it fails only as the broker stops
+				a.add(reading{counts, time.Now()})
+			}
+			select {
+			case <-ticker.C:
+			case <-b.Done():
+				return
+			}
+		}
+	}()
+	return a
+}
+
+func (a *activity) add(r reading) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.readings = append(a.readings[max(0, len(a.readings)+1-keptReadings):], r)
+}
+
+// pulse is the recent activity of the whole broker.
+type pulse struct {
+	Window   string // how far back it goes
+	Rates    []rate
+	Fired    int64
+	Lateness []percentile // none if nothing has fired
+}
+
+type rate struct{ Label, PerSecond, Points string }
+
+type percentile struct {
+	Label, Bound string
+	Late         bool
+}
+
+func (a *activity) pulse() *pulse {
+	a.mu.Lock()
+	readings := slices.Clone(a.readings)
+	a.mu.Unlock()
+	if len(readings) == 0 {
+		readings = []reading{{}}
+	}
+	first, last := readings[0], readings[len(readings)-1]
+	recent := last.Lateness.Since(first.Lateness)
+	return &pulse{
+		Window: span(max(last.at.Sub(first.at).Round(readingEvery), time.Second), 1),
+		Rates: []rate{
+			rateOf("Published", readings, func(r reading) int64 { return r.Published }),
+			rateOf("Fell due", readings, func(r reading) int64 { return r.Fired }),
+			rateOf("Delivered", readings, func(r reading) int64 { return r.Delivered }),
+			rateOf("Acked", readings, func(r reading) int64 { return r.Acked }),
+		},
+		Fired:    recent.Count(),
+		Lateness: percentilesOf(recent),
+	}
+}
+
+// rateOf has the rate now, and its history as the points of a line in a box of 100 by 100.
+func rateOf(label string, readings []reading, count func(reading) int64) rate {
+	history := []float64{0, 0}
+	if len(readings) > 1 {
+		history = make([]float64, len(readings))
+		for i := 1; i < len(readings); i++ {
+			from, to := readings[max(0, i+1-rateReadings)], readings[i]
+			history[i] = float64(count(to)-count(from)) / to.at.Sub(from.at).Seconds()
+		}
+		history[0] = history[1]
+	}
+	var points strings.Builder
+	top := max(1, slices.Max(history))
+	for i, perSecond := range history {
+		fmt.Fprintf(&points, "%.1f,%.0f ", 100*float64(i)/float64(len(history)-1), 100-100*perSecond/top)
+	}
+	return rate{label, compact(history[len(history)-1]), points.String()}
+}
+
+func percentilesOf(h scheduler.Lateness) (all []percentile) {
+	if h.Count() == 0 {
+		return nil
+	}
+	for _, p := range []struct {
+		label string
+		share float64
+	}{{"Median", 0.5}, {"99%", 0.99}, {"99.9%", 0.999}, {"Worst", 1}} {
+		bound, beyond := h.Quantile(p.share)
+		sign := "< "
+		if beyond {
+			sign = "> "
+		}
+		all = append(all, percentile{p.label, sign + exactSpan(bound), bound > time.Second})
+	}
+	return all
+}

@@ -1,0 +1,133 @@
+// Every page works without this script. It adds local times, countdowns and live figures.
+"use strict";
+
+const REFRESH_MS = 2000;
+const TIMEOUT_MS = 15000;
+
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+// Countdowns follow the broker's clock, which may differ from this machine's.
+let skewMs = 0;
+const setClock = (page) => { skewMs = Number(page.body.dataset.now) - Date.now(); };
+
+const pad = (n, width = 2) => String(n).padStart(width, "0");
+const day = (t) => `${t.getFullYear()}-${pad(t.getMonth() + 1)}-${pad(t.getDate())}`;
+const clock = (t) => `${pad(t.getHours())}:${pad(t.getMinutes())}`;
+const seconds = (t) => `${clock(t)}:${pad(t.getSeconds())}`;
+
+// The same forms as in times.go, which writes them in UTC for a browser without script.
+const forms = {
+  clock,
+  seconds,
+  minute: (t) => `${day(t)} ${clock(t)}`,
+  second: (t) => `${day(t)} ${seconds(t)}`,
+  exact: (t) => `${day(t)} ${seconds(t)}.${pad(t.getMilliseconds(), 3)}`,
+  relative(t) {
+    const ahead = t - Date.now() - skewMs;
+    if (Math.abs(ahead) < 1000) return "now";
+    return ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
+  },
+};
+
+const units = [["y", 365 * 86400], ["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+
+function span(ms) {
+  const total = Math.floor(ms / 1000);
+  const i = units.findIndex(([, size]) => total >= size);
+  const [name, size] = units[i];
+  const rest = units[i + 1] ? Math.floor((total % size) / units[i + 1][1]) : 0;
+  return `${Math.floor(total / size)}${name}` + (rest ? ` ${rest}${units[i + 1][0]}` : "");
+}
+
+function showTimes(root) {
+  for (const element of root.querySelectorAll("[data-time]")) {
+    const text = forms[element.dataset.form](new Date(Number(element.dataset.time)));
+    if (element.textContent !== text) element.textContent = text;
+  }
+}
+
+// A time that is typed without a zone is in the browser's, which each form passes on.
+function useLocalZone() {
+  for (const element of document.querySelectorAll("[data-zone]")) element.textContent = zone;
+  for (const input of document.querySelectorAll("input[name=zone]")) input.value = zone;
+  for (const input of document.querySelectorAll("input[data-instant]")) {
+    const t = new Date(Number(input.dataset.instant));
+    // In an hour that the clocks repeat, only the form with its zone says which one is meant.
+    const repeated = [-36e5, 36e5].some((ms) => forms.second(new Date(+t + ms)) === forms.second(t));
+    if (!repeated) input.value = t.getMilliseconds() ? forms.exact(t) : forms.second(t);
+  }
+}
+
+// morph changes only what differs, so that what the pointer rests on stays as it is.
+function morph(old, fresh) {
+  if (old.nodeName !== fresh.nodeName) return old.replaceWith(fresh);
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.data !== fresh.data) old.data = fresh.data;
+    return;
+  }
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  const olds = [...old.childNodes], news = [...fresh.childNodes];
+  news.forEach((child, i) => (olds[i] ? morph(olds[i], child) : old.append(child)));
+  olds.slice(news.length).forEach((child) => child.remove());
+}
+
+// A region stands still while somebody works in it, or is about to press one of its buttons.
+function inUse(region) {
+  const selection = getSelection();
+  return region.contains(document.activeElement) || region.querySelector(".actions:hover") ||
+    (!selection.isCollapsed && selection.containsNode(region, true));
+}
+
+async function refresh() {
+  const response = await fetch(document.body.dataset.refresh, {
+    headers: { "Duemq-Refresh": "1" },
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  });
+  if (response.redirected) return "Your session has ended. Reload the page to log in again.";
+  if (response.status === 404) return "This is no longer there. What you see is how it last was.";
+  if (!response.ok) return `The broker answered ${response.status}, so these figures may be out of date.`;
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  setClock(page);
+  showTimes(page);
+  for (const region of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(region.id);
+    if (fresh && !inUse(region)) morph(region, fresh);
+  }
+  const notices = page.getElementById("notices").children;
+  if (notices.length) document.getElementById("notices").replaceChildren(...notices);
+  return "";
+}
+
+function keepLive(toggle, stale) {
+  let timer, paused = false, waiting = false;
+  const plan = (ms) => {
+    clearTimeout(timer);
+    if (!paused && !waiting && !document.hidden) timer = setTimeout(run, ms);
+  };
+  async function run() {
+    const started = performance.now();
+    waiting = true;
+    const trouble = await refresh().catch(() => "The broker does not answer, so these figures may be out of date.");
+    waiting = false;
+    stale.hidden = !trouble;
+    if (stale.lastElementChild.textContent !== trouble) stale.lastElementChild.textContent = trouble;
+    // A broker that is slow to answer is asked less often.
+    plan(Math.min(Math.max(REFRESH_MS, 20 * (performance.now() - started)), TIMEOUT_MS));
+  }
+  toggle.hidden = false;
+  toggle.addEventListener("click", () => {
+    paused = !paused;
+    toggle.dataset.state = paused ? "paused" : "live";
+    toggle.textContent = paused ? "Paused" : "Live";
+    plan(0);
+  });
+  document.addEventListener("visibilitychange", () => plan(0));
+  plan(REFRESH_MS);
+}
+
+setClock(document);
+useLocalZone();
+showTimes(document);
+setInterval(() => document.hidden || showTimes(document), 1000);
+if (document.body.dataset.refresh) keepLive(document.getElementById("live"), document.getElementById("stale"));

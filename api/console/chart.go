@@ -1,0 +1,123 @@
+package console
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// horizon is how far ahead the chart looks.
+type horizon struct {
+	Name, Label string
+	Bar         string // what one bar stands for
+	span        time.Duration
+	form        string // of the times in a bar's readout
+	barsATick   int
+}
+
+var horizons = []horizon{
+	{"minute", "Minute", "second", time.Minute, "seconds", 10},
+	{"hour", "Hour", "minute", time.Hour, "clock", 10},
+	{"day", "Day", "hour", day, "minute", 3},
+	{"month", "Month", "day (UTC)", 31 * day, "minute", 4},
+	{"year", "Year", "week", 365 * day, "minute", 7},
+}
+
+func horizonNamed(name string) horizon {
+	const usual = 2
+	if i := slices.IndexFunc(horizons, func(h horizon) bool { return h.Name == name }); i >= 0 {
+		return horizons[i]
+	}
+	return horizons[usual]
+}
+
+// percent is a place or a length in a chart.
+type percent float64
+
+func (p percent) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
+
+// chart is a timeline, laid out.
+type chart struct {
+	horizon
+	Total int64
+	Bars  []bar // those with messages
+	Grid  []gridline
+	Ticks []tick
+
+	SlotWidth, BarWidth percent
+}
+
+type bar struct {
+	Count              int64
+	From, To           moment
+	Link               string
+	Slot, X, Y, Height percent
+}
+
+type gridline struct {
+	Y     percent
+	Label string
+}
+
+// tick labels the time axis, with either a text or a time of day.
+type tick struct {
+	X     percent
+	Label string
+	At    moment
+	Minor bool // it is left out on a narrow screen
+}
+
+func chartOf(h horizon, timeline []broker.Bar, vhost string) chart {
+	const gap, leastHeight = 0.2, 1.5 // a single message stays visible beside millions
+	c := chart{horizon: h, SlotWidth: 100 / percent(len(timeline))}
+	c.BarWidth = c.SlotWidth * (1 - gap)
+	var highest int64
+	for _, b := range timeline {
+		highest, c.Total = max(highest, b.Count), c.Total+b.Count
+	}
+	step := gridStep(highest)
+	top := max(1, (highest+step-1)/step) * step
+	for level := int64(0); level <= top; level += step {
+		c.Grid = append(c.Grid, gridline{100 - 100*percent(level)/percent(top), compact(float64(level))})
+	}
+	for i, b := range timeline {
+		slot := percent(i) * c.SlotWidth
+		if i%h.barsATick == 0 && slot < 94 {
+			c.Ticks = append(c.Ticks, h.tick(i, slot, b.From))
+		}
+		if b.Count > 0 {
+			height := max(leastHeight, 100*percent(b.Count)/percent(top))
+			list := link("/ui/scheduled", vhost, "from", stamp(b.From), "to", stamp(b.To))
+			c.Bars = append(c.Bars, bar{b.Count, moment{b.From, h.form}, moment{b.To, h.form}, list, slot, slot + c.SlotWidth*gap/2, 100 - height, height})
+		}
+	}
+	return c
+}
+
+// gridStep is the least of 1, 2, 5, 10 and so on of which four reach a count.
+func gridStep(count int64) int64 {
+	for power := int64(1); ; power *= 10 {
+		for _, digit := range []int64{1, 2, 5} {
+			if 4*digit*power >= count {
+				return digit * power
+			}
+		}
+	}
+}
+
+func (h horizon) tick(bar int, x percent, at time.Time) tick {
+	t := tick{X: x, Minor: bar/h.barsATick%2 == 1}
+	switch {
+	case bar == 0:
+		t.Label = "now"
+	case h.span == time.Minute:
+		t.Label = fmt.Sprintf("+%ds", bar)
+	case h.span > day:
+		t.Label = at.UTC().Format("Jan 2")
+	default:
+		t.At = moment{at, "clock"}
+	}
+	return t
+}

@@ -1,0 +1,137 @@
+// Package console is DueMQ's web console: pages that are rendered on the server, with one stylesheet and one script,
+// all embedded.
+//
+// Invariants:
+//   - It holds no broker rule. It calls the broker's operations as the user who has logged in, and hides a control only
+//     as a courtesy.
+//   - A GET changes nothing. What cannot be undone is a POST from a page that has asked first.
+//   - Whatever a client chose, such as a name, a header or a body, reaches a page only as text.
+//   - Every page works without script, and the work for a page does not grow with the number of messages.
+package console
+
+import (
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+// contentPolicy allows the console's own files, and nothing inline.
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+// How long a browser may take to send a form, and to take a page or a download.
+const (
+	readPatience  = 30 * time.Second
+	writePatience = 5 * time.Minute
+)
+
+// Options says what a console shows.
+type Options struct {
+	Broker  *broker.Broker
+	Gate    *gate.Gate
+	Version string
+	Log     *slog.Logger
+}
+
+type console struct {
+	broker   *broker.Broker
+	gate     *gate.Gate
+	version  string
+	log      *slog.Logger
+	router   *chi.Mux
+	sessions *sessions
+	activity *activity
+}
+
+// New returns the handler of / and of everything under /ui. It takes readings of the broker until that stops.
+func New(o Options) *chi.Mux {
+	c := &console{
+		broker: o.Broker, gate: o.Gate, version: o.Version, log: o.Log,
+		router: chi.NewRouter(), sessions: newSessions(time.Now), activity: watch(o.Broker),
+	}
+	c.router.Use(c.protect)
+	c.serveAssets()
+	c.serveLogin()
+	c.serveOverview()
+	c.serveScheduled()
+	c.serveRecurring()
+	c.serveParked()
+	c.serveQueues()
+	c.serveExchanges()
+	c.serveBindings()
+	c.serveConnections()
+	c.servePolicies()
+	c.serveUsers()
+	c.serveVHosts()
+	c.serveBridges()
+	unknown := c.private("", func(*visit) error { return refusal.New(refusal.NotFound, "there is no such page") })
+	c.router.NotFound(unknown)
+	return c.router
+}
+
+// protect has what holds for every route.
+func (c *console) protect(next http.Handler) http.Handler {
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", contentPolicy)
+		header.Set("X-Content-Type-Options", "nosniff")
+		header.Set("X-Frame-Options", "DENY")
+		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "same-origin")
+		header.Set("Cache-Control", "no-store")
+		deadlines := http.NewResponseController(w) // they fail only on a writer that has no connection
+		_ = deadlines.SetWriteDeadline(time.Now().Add(writePatience))
+		if r.ContentLength != 0 {
+			_ = deadlines.SetReadDeadline(time.Now().Add(readPatience))
+		}
+		if origins.Check(r) != nil {
+			c.newVisit(w, r).fail(refusal.New(refusal.AccessRefused, "a page on another site may not change anything here"))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// handler answers a request, unless it returns an error.
+type handler func(*visit) error
+
+// section registers the routes that belong to one entry of the menu.
+type section struct {
+	console *console
+	name    string
+	guard   handler // runs before each of them
+}
+
+func (s section) guarded(h handler) http.HandlerFunc {
+	return s.console.private(s.name, func(v *visit) error {
+		if err := s.guard(v); err != nil {
+			return err
+		}
+		return h(v)
+	})
+}
+
+func (s section) get(path string, show handler) { s.console.router.Get(path, s.guarded(show)) }
+
+func (s section) post(path string, submit handler) { s.console.router.Post(path, s.guarded(submit)) }
+
+// form registers a page and what its button does. If that is refused, the page is shown again, with the cause and with
+// what was typed.
+func (s section) form(path string, show, submit handler) {
+	s.get(path, show)
+	s.post(path, func(v *visit) error {
+		err := submit(v)
+		if _, refused := refusal.KindOf(err); !refused {
+			return err
+		}
+		v.refuse(err)
+		return show(v)
+	})
+}

@@ -1,0 +1,203 @@
+package console
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// How much of a message a page shows.
+const (
+	textBytes     = 64 << 10
+	hexBytes      = 2 << 10
+	excerptBytes  = 160
+	valueBytes    = 1 << 10
+	shownEntries  = 200
+	maxJSONGrowth = 4 // indenting deeply nested JSON would square its size
+)
+
+// content is a message as a page shows it.
+type content struct {
+	Properties, Headers []entry
+	Body                body
+}
+
+// entry is a property, a header or an argument. What is nested has a path as its name.
+type entry struct{ Name, Type, Value string }
+
+type body struct {
+	Kind        string // Empty, JSON, Text or Binary
+	Text        string
+	Size, Shown int
+	Download    string // a link, if there is one
+}
+
+func contentOf(m *message.Message, most int, download string) content {
+	var fields wire.Fields
+	_ = m.Properties.Parse(&fields) // they were checked when the message was admitted
+	c := content{propertiesOf(&fields), entriesOf(fields.Headers), bodyOf(m.Body, m.BodySize, most)}
+	for key := range m.BCC.All() {
+		if len(c.Headers) < shownEntries {
+			c.Headers = append(c.Headers, entry{"BCC", "string", clip(key, valueBytes)})
+		}
+	}
+	c.Body.Download = download
+	return c
+}
+
+func isText(data []byte) bool { return utf8.Valid(data) && !bytes.ContainsFunc(data, isHidden) }
+
+// bodyOf shows at most so many bytes of a body, of which data may be only the start.
+func bodyOf(data []byte, size, most int) body {
+	shown := prefix(data, most)
+	switch {
+	case size == 0:
+		return body{Kind: "Empty"}
+	case !isText(shown):
+		shown = shown[:min(len(shown), hexBytes)]
+		return body{Kind: "Binary", Text: hex.Dump(shown), Size: size, Shown: len(shown)}
+	}
+	b := body{Kind: "Text", Size: size, Shown: len(shown)}
+	if len(shown) == size && json.Valid(shown) {
+		b.Kind, shown = "JSON", indented(shown)
+	}
+	b.Text = legible(string(shown))
+	return b
+}
+
+func indented(text []byte) []byte {
+	// With no indent, the lines can be counted before their cost is paid.
+	var flat, out bytes.Buffer
+	_ = json.Indent(&flat, text, "", "") // it is valid
+	depth, cost := 0, 0
+	for line := range bytes.Lines(flat.Bytes()) {
+		if line[0] == '}' || line[0] == ']' {
+			depth--
+		}
+		if cost += 2 * depth; bytes.HasSuffix(line, []byte("{\n")) || bytes.HasSuffix(line, []byte("[\n")) {
+			depth++
+		}
+	}
+	if cost > maxJSONGrowth*textBytes {
+		return text
+	}
+	_ = json.Indent(&out, text, "", "  ")
+	return out.Bytes()
+}
+
+// excerpt is the start of a body, for one line of a table.
+func excerpt(m message.Message) string {
+	if !isText(prefix(m.Body, excerptBytes)) {
+		return "binary, " + size(m.BodySize)
+	}
+	return strings.Join(strings.Fields(clip(m.Body, excerptBytes)), " ")
+}
+
+func propertiesOf(f *wire.Fields) (all []entry) {
+	mode := strconv.Itoa(int(f.DeliveryMode)) + map[uint8]string{1: " (transient)", 2: " (persistent)"}[f.DeliveryMode]
+	for _, p := range []struct {
+		flag        wire.Property
+		name, value string
+	}{
+		{wire.HasContentType, "content_type", string(f.ContentType)},
+		{wire.HasContentEncoding, "content_encoding", string(f.ContentEncoding)},
+		{wire.HasDeliveryMode, "delivery_mode", mode},
+		{wire.HasPriority, "priority", strconv.Itoa(int(f.Priority))},
+		{wire.HasCorrelationID, "correlation_id", string(f.CorrelationID)},
+		{wire.HasReplyTo, "reply_to", string(f.ReplyTo)},
+		{wire.HasExpiration, "expiration", string(f.Expiration)},
+		{wire.HasMessageID, "message_id", string(f.MessageID)},
+		{wire.HasTimestamp, "timestamp", timestamp(f.Timestamp)},
+		{wire.HasType, "type", string(f.Type)},
+		{wire.HasUserID, "user_id", string(f.UserID)},
+		{wire.HasAppID, "app_id", string(f.AppID)},
+		{wire.HasClusterID, "cluster_id", string(f.ClusterID)},
+	} {
+		if f.Present&p.flag != 0 {
+			all = append(all, entry{Name: p.name, Value: spell(p.value)})
+		}
+	}
+	return all
+}
+
+func timestamp(seconds uint64) string {
+	text := strconv.FormatUint(seconds, 10)
+	if seconds > math.MaxUint32 { // some clients send milliseconds
+		return text
+	}
+	return text + " (" + time.Unix(int64(seconds), 0).UTC().Format(time.DateTime) + " UTC)"
+}
+
+// typeNames are those of the HTTP API.
+var typeNames = map[byte]string{
+	wire.TagBool: "bool", wire.TagInt8: "int8", wire.TagUint8: "uint8", wire.TagInt16: "int16", wire.TagUint16: "uint16",
+	wire.TagInt32: "int32", wire.TagUint32: "uint32", wire.TagInt64: "int64", wire.TagInt64Alt: "int64",
+	wire.TagFloat32: "float32", wire.TagFloat64: "float64", wire.TagDecimal: "decimal", wire.TagString: "string",
+	wire.TagBytes: "bytes", wire.TagTimestamp: "timestamp", wire.TagArray: "array", wire.TagTable: "table", wire.TagVoid: "void",
+}
+
+func entriesOf(table wire.Table) []entry {
+	var all []entry
+	for name, v := range table.All() {
+		all = appendEntries(all, spell(string(name)), v)
+	}
+	if len(all) > shownEntries {
+		all[shownEntries] = entry{Name: "…", Value: "Only the first " + counted(shownEntries, "value") + " are shown."}
+	}
+	return all
+}
+
+func appendEntries(all []entry, path string, v wire.Value) []entry {
+	if len(all) > shownEntries {
+		return all
+	}
+	before, index := len(all), 0
+	table, _ := v.Table()
+	for name, field := range table.All() {
+		all = appendEntries(all, path+"."+spell(string(name)), field)
+	}
+	for item := range v.Items() {
+		all = appendEntries(all, path+"["+strconv.Itoa(index)+"]", item)
+		index++
+	}
+	if len(all) > before {
+		return all
+	}
+	return append(all, entry{clip([]byte(path), valueBytes), typeNames[v.Tag], valueOf(v)})
+}
+
+func valueOf(v wire.Value) string {
+	if seconds, ok := v.Timestamp(); ok {
+		return timestamp(seconds)
+	}
+	switch {
+	case v.Tag == wire.TagVoid:
+		return "null"
+	case v.Tag == wire.TagTable || v.Tag == wire.TagArray:
+		return "empty"
+	case v.Tag == wire.TagBytes && !isText(v.Data):
+		return "0x" + clip(hex.AppendEncode(nil, v.Data), valueBytes)
+	case v.Tag == wire.TagString || v.Tag == wire.TagBytes:
+		return clip(v.Data, valueBytes)
+	}
+	return v.String()
+}
+
+// download sends a body as a file that no browser opens as a page, whatever type its publisher gave it.
+func (v *visit) download(name string, data []byte) error {
+	header := v.w.Header()
+	header.Set("Content-Type", "application/octet-stream")
+	header.Set("Content-Disposition", `attachment; filename="`+name+`.bin"`)
+	header.Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	http.ServeContent(v.w, v.r, "", time.Time{}, bytes.NewReader(data))
+	return nil
+}

@@ -1,0 +1,107 @@
+package console
+
+import (
+	"slices"
+
+	"github.com/duemq/duemq/internal/when"
+)
+
+// field is a control of a form, for the template of that name.
+type field struct {
+	Kind                       string // text, password, area, select or check
+	Name, Label, Hint, Example string
+	Value                      string
+	Options                    []option
+	Problem                    string
+	Autocomplete               string
+	Instant                    int64 // if the value is a time with a zone, that in milliseconds
+	Wide, Required, Focus      bool
+}
+
+type option struct{ Value, Label string }
+
+// Value is what a field holds.
+func (f *form) Value(name string) string { return f.values.Get(name) }
+
+// General is the cause of a refusal that no one field is to blame for.
+func (f *form) General() string {
+	if f.faulty != "" {
+		return ""
+	}
+	return f.Problem
+}
+
+// Field describes a control. The methods of the result add to it.
+func (f *form) Field(kind, name, label, hint string) field {
+	c := field{Kind: kind, Name: name, Label: label, Hint: hint, Value: f.lines(name), Wide: kind == "area", Autocomplete: "off"}
+	if kind == "password" {
+		c.Value = ""
+	}
+	if f.faulty == name {
+		c.Problem, c.Focus = f.Problem, true
+	}
+	return c
+}
+
+// Text describes a line of text, with an example in it while it is empty.
+func (f *form) Text(name, label, example, hint string) field {
+	c := f.Field("text", name, label, hint)
+	c.Example = example
+	return c
+}
+
+// Area describes several lines of text.
+func (f *form) Area(name, label, example, hint string) field {
+	c := f.Field("area", name, label, hint)
+	c.Example = example
+	return c
+}
+
+// Select describes a choice, with values and labels in turn.
+func (f *form) Select(name, label, hint string, pairs ...string) field {
+	c := f.Field("select", name, label, hint)
+	for pair := range slices.Chunk(pairs, 2) {
+		c.Options = append(c.Options, option{pair[0], pair[1]})
+	}
+	return c
+}
+
+// Choice is Select for options that are not known beforehand.
+func (f *form) Choice(name, label string, options []option) field {
+	c := f.Field("select", name, label, "")
+	c.Options = options
+	return c
+}
+
+// When describes a delay or a time. The script shows a time that a link has brought in the browser's zone.
+func (f *form) When(name, label, example, hint string) field {
+	c := f.Text(name, label, example, hint)
+	if at, err := when.ParseTime(c.Value); err == nil && !f.posted && !f.values.Has("zone") {
+		c.Instant = at.UnixMilli()
+	}
+	return c
+}
+
+// Needed marks a control that must be filled in.
+func (c field) Needed() field {
+	c.Required = true
+	return c
+}
+
+// First gives a control the focus when the page opens.
+func (c field) First() field {
+	c.Focus = true
+	return c
+}
+
+// Full gives a control a row of its own.
+func (c field) Full() field {
+	c.Wide = true
+	return c
+}
+
+// Completes tells a password manager what a control is for.
+func (c field) Completes(as string) field {
+	c.Autocomplete = as
+	return c
+}

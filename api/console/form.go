@@ -1,0 +1,166 @@
+package console
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/when"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+const (
+	maxFormBytes  = 1 << 20
+	maxLoginBytes = 16 << 10
+)
+
+// form is what was typed: the body of a POST, and otherwise the query, so that a link can fill in a form.
+type form struct {
+	values url.Values
+	posted bool
+	err    error // the first that a reading method met
+
+	Problem string // why it was refused
+	faulty  string // the field to blame, if one is
+}
+
+// fieldError is a refusal that one field has caused.
+type fieldError struct {
+	field string
+	error
+}
+
+func (e *fieldError) Unwrap() error { return e.error }
+
+func inField(field string, err error) error {
+	if _, refused := refusal.KindOf(err); !refused {
+		return err
+	}
+	return &fieldError{field, err}
+}
+
+func (v *visit) readForm(limit int64) error {
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
+	err := v.r.ParseForm()
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return invalid("the form is larger than %s; go back and shorten it, or use the HTTP API", size(limit))
+	} else if err != nil {
+		return invalid("the form cannot be read: %v", err)
+	}
+	v.form = &form{values: v.r.PostForm, posted: true}
+	return nil
+}
+
+// suggest fills in fields that a link has not, with keys and values in turn.
+func (f *form) suggest(pairs ...string) {
+	for pair := range slices.Chunk(pairs, 2) {
+		if !f.posted && !f.values.Has(pair[0]) {
+			f.values.Set(pair[0], pair[1])
+		}
+	}
+}
+
+// check notes what is wrong with a field, so that the caller can read them all and then look at f.err once.
+func (f *form) check(field string, err error) {
+	if err != nil && f.err == nil {
+		f.err = inField(field, invalid("%v", err))
+	}
+}
+
+func (f *form) text(field string) string { return strings.TrimSpace(f.values.Get(field)) }
+
+func (f *form) checked(field string) bool { return f.values.Has(field) }
+
+// lines is a text area as it was typed, since a browser sends each line break as two characters.
+func (f *form) lines(field string) string {
+	return strings.ReplaceAll(f.values.Get(field), "\r\n", "\n")
+}
+
+func (f *form) name(field string) string {
+	name := unspell(f.values.Get(field))
+	if len(name) > wire.MaxShortString {
+		f.check(field, invalid("it has %d bytes, and may have %d", len(name), wire.MaxShortString))
+	}
+	return name
+}
+
+func (f *form) required(field string) string {
+	name := f.name(field)
+	if name == "" {
+		f.check(field, invalid("this is needed"))
+	}
+	return name
+}
+
+func (f *form) exchange(field string) string {
+	if name := f.name(field); name != defaultExchange {
+		return name
+	}
+	return ""
+}
+
+// ifGiven is nil for a field that was left empty.
+func (f *form) ifGiven(field string, read func(string) string) *string {
+	if f.text(field) == "" {
+		return nil
+	}
+	return new(read(field))
+}
+
+func (f *form) integer(field string) int64 {
+	n, err := strconv.ParseInt(f.text(field), 10, 64)
+	if err != nil && f.text(field) != "" {
+		f.check(field, invalid("%.40q is not a whole number in digits alone", f.text(field)))
+	}
+	return n
+}
+
+func (f *form) delay(field string) (ms int64) {
+	ms, err := when.ParseDelay(f.text(field))
+	f.check(field, err)
+	return ms
+}
+
+// table reads headers, arguments or a policy's definition: a JSON object, or a "name: value" or "name = value" on each
+// line. A value is JSON if it can be read as that, and otherwise text.
+func (f *form) table(field string) wire.Table {
+	object := []byte(f.text(field))
+	if !strings.HasPrefix(f.text(field), "{") {
+		object = f.linesAsJSON(field)
+	}
+	var table definitions.Arguments
+	f.check(field, definitions.Decode(object, &table))
+	return wire.Table(table)
+}
+
+func (f *form) linesAsJSON(field string) []byte {
+	fields := map[string]json.RawMessage{}
+	for i, line := range strings.Split(f.lines(field), "\n") {
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		split := strings.IndexAny(line, ":=")
+		if split <= 0 {
+			f.check(field, invalid("line %d is not of the form name: value", i+1))
+			continue
+		}
+		name, value := unspell(line[:split]), []byte(strings.TrimSpace(line[split+1:]))
+		if fields[name] != nil {
+			f.check(field, invalid("line %d repeats '%s'", i+1, name))
+		}
+		if bare := []byte(strings.TrimSuffix(string(value), ",")); json.Valid(bare) { // as when it is cut out of a file
+			value = bare
+		} else {
+			value, _ = json.Marshal(string(value)) // a string always has a JSON form
+		}
+		fields[name] = value
+	}
+	object, _ := json.Marshal(fields) // each value is valid
+	return object
+}

@@ -1,0 +1,162 @@
+package console
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/scheduler"
+)
+
+func messageLink(action string, m broker.Pending) string {
+	return link("/ui/message"+action, m.VHost, "id", m.ID.String())
+}
+
+type messagePage struct {
+	broker.Pending
+	Content content
+}
+
+func showMessage(v *visit, m broker.Pending) error {
+	return render(v, "message", "Scheduled message", messagePage{m, contentOf(&m.Message, textBytes, messageLink("/body", m))})
+}
+
+func factsOfMessage(m broker.Pending) []fact {
+	facts := []fact{
+		{Name: "Due", At: m.DeliverAt},
+		{Name: "Exchange", Value: spellExchange(m.Exchange)},
+		{Name: "Routing key", Value: spell(string(m.Message.RoutingKey))},
+	}
+	if m.Key != "" {
+		facts = append(facts, fact{Name: "Key", Value: spell(m.Key)})
+	}
+	if len(m.Message.Body) > 0 {
+		facts = append(facts, fact{Name: "Body", Value: excerpt(m.Message)})
+	}
+	return facts
+}
+
+// back is the listing that an action was chosen from, with its filter.
+func (v *visit) back(path string) string { return v.carry(path, "id", "") }
+
+func showMove(v *visit, m broker.Pending) error {
+	v.form.suggest("when", stamp(m.DeliverAt))
+	return render(v, "move", "Move a message", question{Facts: factsOfMessage(m), Back: messageLink("", m)})
+}
+
+func moveMessage(v *visit, id scheduler.ID) error {
+	to := v.form.when("when")
+	if v.form.err != nil {
+		return v.form.err
+	}
+	m, err := v.broker.Move(v.ctx, v.who, id, to)
+	return v.done(inField("when", err), v.whereToSee(m), "Moved the message. It is due "+dueIn(m.DeliverAt)+".")
+}
+
+// whereToSee is a message's page, unless it would be gone before that is shown.
+func (v *visit) whereToSee(m broker.Pending) string {
+	if time.Until(m.DeliverAt) < 5*time.Second {
+		return v.link(scheduledPath)
+	}
+	return messageLink("", m)
+}
+
+func dueIn(at time.Time) string {
+	if left := time.Until(at).Round(time.Second); left > 0 {
+		return "in " + span(left, 2)
+	}
+	return "now"
+}
+
+func askToFire(v *visit, m broker.Pending) error {
+	return v.ask(question{
+		Title: "Fire this message now?", Consequence: "It is routed at once, ahead of its time, and cannot be called back.",
+		Facts: factsOfMessage(m), Button: "Fire now", Harmless: true, Back: v.back(scheduledPath),
+	})
+}
+
+func fireMessage(v *visit, id scheduler.ID) error {
+	_, err := v.broker.Fire(v.ctx, v.who, id)
+	return v.done(err, v.back(scheduledPath), "Fired the message.")
+}
+
+func askToCancel(v *visit, m broker.Pending) error {
+	return v.ask(question{
+		Title: "Cancel this message?", Consequence: "It will never be delivered.",
+		Facts: factsOfMessage(m), Button: "Cancel the message", Back: v.back(scheduledPath),
+	})
+}
+
+func cancelMessage(v *visit, id scheduler.ID) error {
+	return v.done(v.broker.Cancel(v.ctx, v.who, id), v.back(scheduledPath), "Cancelled the message.")
+}
+
+// maxPropertiesBytes is what the frame that carries them has room for.
+const maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
+
+func showCompose(v *visit) error { return render(v, "compose", "Schedule a message", struct{}{}) }
+
+// message reads the fields of the template "compose", as if the user had published them.
+func (f *form) message(who *auth.Identity) (exchange string, m message.Message) {
+	const persistent = 2
+	exchange = f.exchange("exchange")
+	m = message.Message{Exchange: []byte(exchange), RoutingKey: []byte(f.name("routing_key")), Body: []byte(f.lines("body"))}
+	if exchange == "" && len(m.RoutingKey) == 0 {
+		f.check("routing_key", errors.New("name the queue here, or give an exchange"))
+	}
+	fields := wire.Fields{Present: wire.HasDeliveryMode, DeliveryMode: persistent, ContentType: []byte(f.name("content_type")), Headers: f.table("headers")}
+	if len(fields.ContentType) == 0 && strings.IndexAny(f.text("body"), "{[") == 0 && json.Valid(m.Body) {
+		fields.ContentType = []byte("application/json")
+	}
+	if len(fields.ContentType) > 0 {
+		fields.Present |= wire.HasContentType
+	}
+	if len(fields.Headers) > 0 {
+		fields.Present |= wire.HasHeaders
+	}
+	if f.err != nil {
+		return exchange, m
+	}
+	if m.Properties = fields.Append(nil); len(m.Properties) > maxPropertiesBytes {
+		f.check("headers", errors.New("the headers do not fit in one AMQP frame"))
+	}
+	f.check("headers", m.AdmitFrom(who))
+	return exchange, m
+}
+
+// fieldOfRequest has the fields that the form names otherwise than the broker.
+var fieldOfRequest = map[string]string{"delay": "when", "deliver_at": "when", "vhost": ""}
+
+func scheduleMessage(v *visit) error {
+	r := broker.Request{VHost: v.vhost}
+	r.Exchange, r.Message = v.form.message(v.who)
+	r.When, r.Key = v.form.when("when"), v.form.name("key")
+	r.OnConflict, _ = message.ParseOnConflict(v.form.text("on_conflict")) // none is Add
+	if v.form.err != nil {
+		return v.form.err
+	}
+	answers, err := v.broker.Schedule(v.ctx, v.who, "", []broker.Request{r})
+	if refused, ok := errors.AsType[*broker.RequestError](err); ok {
+		field, renamed := fieldOfRequest[refused.Field]
+		if !renamed {
+			field = refused.Field
+		}
+		return inField(field, refused.Err)
+	} else if err != nil {
+		return err
+	}
+	text, m := "Scheduled the message.", broker.Pending{ID: answers[0].ID, VHost: v.vhost, DeliverAt: answers[0].DeliverAt}
+	if answers[0].Kept {
+		text = "An earlier message with that key was kept instead."
+	}
+	to := v.whereToSee(m)
+	if !v.who.May(auth.Read, v.vhost, r.Exchange) {
+		to = v.link(scheduledPath)
+	}
+	return v.done(nil, to, text+" It is due "+dueIn(m.DeliverAt)+".")
+}

@@ -1,0 +1,92 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// overviewRows is the length of the overview's two tables.
+const overviewRows = 5
+
+type overview struct {
+	broker.Tally
+	Queues    broker.VHostTotals
+	Horizons  []horizon
+	Chart     chart
+	Later     int64  // due beyond the chart
+	Pulse     *pulse // only with the monitoring tag, since it covers every vhost
+	Next      []broker.Pending
+	Exchanges []broker.ExchangeTally // those that hold the most
+	Guide     *guide                 // only while the vhost is empty
+}
+
+// guide has the commands that send and receive a first message.
+type guide struct{ Curl, Tail string }
+
+func (c *console) serveOverview() {
+	section{c, "overview", insideVHost}.get("/", showOverview)
+	for _, path := range []string{"/ui", "/ui/"} {
+		section{c, "overview", tagged(auth.Management)}.get(path, func(v *visit) error {
+			v.redirect("/")
+			return nil
+		})
+	}
+}
+
+func showOverview(v *visit) error {
+	h := horizonNamed(v.query.Get("span"))
+	outlook, err := v.broker.Outlook(v.ctx, v.who, broker.OutlookQuery{VHost: v.vhost, Span: h.span})
+	if err != nil {
+		return err
+	}
+	totals, err := v.broker.Totals(v.ctx, v.who, v.vhost)
+	if err != nil {
+		return err
+	}
+	next, err := v.broker.List(v.ctx, v.who, broker.Filter{VHost: v.vhost}, broker.Paging{Limit: overviewRows})
+	if err != nil {
+		return err
+	}
+	o := overview{Tally: outlook.Tally, Queues: broker.SumTotals(totals), Horizons: horizons, Chart: chartOf(h, outlook.Timeline, v.vhost), Next: next.Messages}
+	o.Later = o.Pending - o.Overdue - o.Chart.Total
+	slices.SortStableFunc(outlook.Exchanges, func(a, b broker.ExchangeTally) int { return cmp.Compare(b.Pending, a.Pending) })
+	o.Exchanges = outlook.Exchanges[:min(len(outlook.Exchanges), overviewRows)]
+	if o.Pending+o.Parked == 0 && o.Queues.Queues == 0 {
+		o.Guide = v.guide()
+	} else if v.who.Is(auth.Monitoring) {
+		o.Pulse = v.activity.pulse()
+	}
+	return render(v, "overview", "Overview", o)
+}
+
+func (v *visit) guide() *guide {
+	url, login, inVHost := "http://"+v.r.Host, v.who.Name(), ""
+	if v.r.TLS != nil {
+		url = "https://" + v.r.Host
+	}
+	g := &guide{Tail: "duemq tail reminders"}
+	if v.vhost != broker.DefaultVHost {
+		vhost, _ := json.Marshal(v.vhost) // a string always has a JSON form
+		inVHost = `"vhost": ` + string(vhost) + ", "
+		g.Tail += " --vhost " + shellWord(v.vhost)
+	}
+	g.Curl = "curl -u " + shellWord(login) + " " + shellWord(url+"/v1/messages") + " \\\n  -d " +
+		shellWord(`{`+inVHost+`"routing_key": "reminders", "body": "Stand up", "delay": "30s"}`)
+	return g
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
+
+// shellWord keeps a name from being run when a command is pasted.
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(legible(text), "'", `'\''`) + "'"
+}

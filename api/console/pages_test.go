@@ -1,0 +1,147 @@
+package console
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-chi/chi/v5"
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
+)
+
+// fill gives a name to one of everything, and uses it wherever else a client may choose a text.
+func (r *rig) fill(name string) {
+	ctx := r.t.Context()
+	r.addExchange(name)
+	r.addQueue(name, wire.Table(nil).Append(name, wire.String(name)).Append("x-dead-letter-exchange", wire.String(name)))
+	r.bind(name, name, name)
+	held := request(name, name, name, time.Hour)
+	held.Key = name
+	held.Message.SetHeader(name, wire.Array(wire.String(name)))
+	r.schedule(held, request(name, name, name, 0))
+	r.awaitReady(name, 1)
+	r.park(request(name, "x"+name, name, 0))
+	_, _, err := r.broker.PutRecurring(ctx, auth.System, broker.Recurring{VHost: "/", Name: name, Every: day, Exchange: name, Message: held.Message})
+	check(err)
+	r.addQueue("consumed", nil)
+	must(must(r.dial(name).Channel()).Consume("consumed", name, false, false, false, false, amqp091.Table{}))
+}
+
+var inlineCode = regexp.MustCompile(`<style|<script>|<[^>]* (style|on\w+)=|(src|href|action)="(https?:)?//`)
+
+func TestEveryLinkLeadsToAPageAndEveryNameStaysText(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.fill(markup + "/../\xff\u202e %2F?a=b#+ ")
+	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: markup, Description: markup}))
+	r.addUser(markup, auth.Management, auth.Permission{VHost: markup, Read: markup})
+	must(r.broker.PutPolicy(t.Context(), auth.System, broker.Policy{
+		VHost: "/", Name: markup, Pattern: "img", Definition: wire.Table(nil).Append("max-length", wire.Int64(9)),
+	}))
+	visited := map[string]bool{}
+	r.logIn("guest").crawl(func(p page) {
+		at := must(url.Parse(p.address))
+		if visited[at.Path] = true; at.Query().Get("vhost") == markup && p.status == http.StatusForbidden {
+			p.has("has no permissions in the virtual host " + markup)
+			return
+		}
+		if p.is(http.StatusOK); strings.HasSuffix(at.Path, "/body") {
+			return
+		}
+		if strings.Contains(p.html, "<img src=x") || strings.Contains(p.html, "<b>") || strings.Contains(p.html, "ZgotmplZ") {
+			t.Errorf("%s has markup from a name", p.address)
+		}
+		if !utf8.ValidString(p.html) || strings.Contains(p.html, "\u202e") {
+			t.Errorf("%s has bytes that do not show as text", p.address)
+		}
+		if found := inlineCode.FindString(strings.ReplaceAll(p.html, " onerror=&#34;", "")); found != "" && !strings.Contains(found, "&lt;") {
+			t.Errorf("%s has inline code or an outside address: %s", p.address, found)
+		}
+		if p.header.Get("Content-Security-Policy") != contentPolicy || p.header.Get("Cache-Control") != "no-store" {
+			t.Errorf("%s has the headers %v", p.address, p.header)
+		}
+	})
+	check(chi.Walk(r.handler.(chi.Routes), func(method, path string, _ http.Handler, _ ...func(http.Handler) http.Handler) error {
+		unlinked := path == "/ui" || path == "/ui/" || path == loginPath || path == "/ui/parked/message/replay" || strings.HasPrefix(path, "/ui/assets/")
+		if method == http.MethodGet && !visited[path] && !unlinked {
+			t.Errorf("no link leads to %s", path)
+		}
+		return nil
+	}))
+	if tally := r.tally(); tally.Pending != 1 || tally.Parked != 1 {
+		t.Errorf("looking has changed the schedule to %+v", tally)
+	}
+}
+
+func TestAReaderIsOfferedNothingThatChanges(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.fill("orders")
+	r.addUser("reader", auth.Management, auth.Permission{VHost: "/", Read: ".*"})
+	changes := regexp.MustCompile(`/(new|cancel|move|fire|replay|discard|delete|pause|close|users|policies|bridges)\b`)
+	r.logIn("reader").crawl(func(p page) {
+		if found := changes.FindString(p.is(http.StatusOK).html); found != "" {
+			t.Errorf("%s offers %s", p.address, found)
+		}
+	})
+}
+
+func TestAUserLearnsNothingOfAnotherVHost(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.fill("secret")
+	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: "own"}))
+	r.addUser("tenant", auth.Management, auth.Permission{VHost: "own", Configure: ".*", Write: ".*", Read: ".*"})
+	v := r.logIn("tenant")
+	v.post("/ui/queues/new", "name", "jobs").has("Created the queue.")
+	v.crawl(func(p page) { p.is(http.StatusOK).lacks("secret", "parked message ", "whole broker", "guest") })
+	v.get("/?vhost=/").is(http.StatusNotFound)
+	v.get("/ui/message?id=" + r.pending()[0].ID.String()).is(http.StatusNotFound).lacks("secret")
+	v.post("/ui/message/cancel?id=" + r.pending()[0].ID.String()).is(http.StatusNotFound)
+	r.logIn("guest").get("/").has("whole broker")
+}
+
+func TestAnEmptyBrokerShowsHowToSendTheFirstMessage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	v := r.logIn("guest")
+	v.get("/").has("Send your first message", "curl -u guest "+r.web.URL+"/v1/messages")
+	v.post("/ui/vhosts/new", "name", "it's $(mine)")
+	v.get(link("/", "it's $(mine)")).has(`--vhost 'it'\''s $(mine)'`)
+	r.schedule(request("", "jobs", "", time.Hour))
+	v.get("/").lacks("Send your first message")
+}
+
+func TestABarLeadsToItsMessagesAtEveryHorizon(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	v := r.logIn("guest")
+	r.schedule(request("", "soon", "", 59*time.Minute), request("", "soon", "", 59*time.Minute), request("", "late", "", 200*day))
+	v.get("/?span=minute").has("Nothing is due in the next minute.", "Due later: 3.")
+	for _, name := range []string{"hour", "day", "month"} {
+		v.get("/?span="+name).has("2 messages due in the next "+name).follow("2 due").has("soon", "2 messages").lacks("late")
+	}
+	v.get("/?span=year").has("3 messages due in the next year").follow("1 due").has("late").lacks("soon")
+}
+
+func TestParkedMessagesAndAlarmsShowOnEveryPage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.park(request("amq.direct", "nowhere", "", 0))
+	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: "other"}))
+	v := r.logIn("guest")
+	r.disk.full.Store(true)
+	r.eventually("the alarm was raised", func() bool { return len(r.broker.Alarms()) > 0 })
+	for _, address := range []string{"/", queuesPath, usersPath, "/ui/scheduled/new", "/ui/nothing"} {
+		v.get(address).has("1 parked message had nowhere to go.", "The disk is")
+	}
+	v.get(link(queuesPath, "other")).has("Parked in other virtual hosts: 1 in /.")
+}

@@ -1,0 +1,157 @@
+package console
+
+import (
+	"context"
+	"strings"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/scheduler"
+)
+
+const parkedPath = "/ui/parked"
+
+func (c *console) serveParked() {
+	s := section{c, "parked", insideVHost}
+	s.get(parkedPath, listParked)
+	s.form("/ui/parked/replay", askToReplayAll, replayAll)
+	s.form("/ui/parked/discard", askToDiscardAll, discardAll)
+	s.get("/ui/parked/message", withParked(showParked))
+	s.get("/ui/parked/message/body", withParked(func(v *visit, m broker.Parked) error { return v.download(m.ID.String(), m.Message.Body) }))
+	s.form("/ui/parked/message/replay", withParked(showParked), withID(replay))
+	s.form("/ui/parked/message/discard", withParked(askToDiscard), withID(discard))
+}
+
+func withParked(h func(*visit, broker.Parked) error) handler {
+	return withID(func(v *visit, id scheduler.ID) error {
+		m, err := v.broker.GetParked(v.ctx, v.who, id)
+		if err != nil {
+			return err
+		}
+		v.vhost = m.VHost
+		return h(v, m)
+	})
+}
+
+// reasonName is a reason in a word or two.
+func reasonName(r scheduler.Reason) string {
+	return capitalized(strings.ReplaceAll(r.String(), "_", " "))
+}
+
+func reasonOptions() []option {
+	options := []option{{"", "Any"}}
+	for r := scheduler.NoExchange; r.String() != ""; r++ {
+		options = append(options, option{r.String(), reasonName(r)})
+	}
+	return options
+}
+
+func (v *visit) parkedFilter() (broker.ParkedFilter, error) {
+	f := &form{values: v.query}
+	reason, known := scheduler.ParseReason(f.text("reason"))
+	if !known && f.text("reason") != "" {
+		f.check("reason", invalid("%.40q is not a reason for parking", f.text("reason")))
+	}
+	return broker.ParkedFilter{VHost: v.vhost, Exchange: f.ifGiven("exchange", f.exchange), Reason: reason}, f.err
+}
+
+type parkedList struct {
+	Messages             []broker.Parked
+	Reasons              []option
+	Narrowed, Changeable bool
+	Pager                pager
+}
+
+func listParked(v *visit) error {
+	filter, err := v.parkedFilter()
+	if err != nil {
+		return err
+	}
+	page, err := v.broker.ListParked(v.ctx, v.who, filter, v.paging())
+	if err != nil {
+		return err
+	}
+	count, err := v.broker.CountParked(v.ctx, v.who, filter)
+	if err != nil {
+		return err
+	}
+	narrowed := filter != broker.ParkedFilter{VHost: v.vhost}
+	return render(v, "parked", "Parked messages", parkedList{page.Messages, reasonOptions(), narrowed, count.Changeable.Most > 0, v.cursorPager(page.Next, estimated(count.Listed))})
+}
+
+type parkedPage struct {
+	broker.Parked
+	Content content
+}
+
+func showParked(v *visit, m broker.Parked) error {
+	return render(v, "parked_message", "Parked message", parkedPage{m, contentOf(&m.Message, textBytes, v.link("/ui/parked/message/body", "id", m.ID.String()))})
+}
+
+func replay(v *visit, id scheduler.ID) error {
+	return v.done(v.broker.Replay(v.ctx, v.who, id), v.back(parkedPath), "Replayed the message.")
+}
+
+func askToDiscard(v *visit, m broker.Parked) error {
+	return v.ask(question{
+		Title: "Discard this message?", Consequence: "It is deleted, and cannot be replayed.", Button: "Discard the message",
+		Facts: append(factsOfMessage(m.Pending), fact{Name: "Parked because", Value: m.Reason.Explanation()}), Back: v.back(parkedPath),
+	})
+}
+
+func discard(v *visit, id scheduler.ID) error {
+	return v.done(v.broker.Discard(v.ctx, v.who, id), v.back(parkedPath), "Discarded the message.")
+}
+
+// askOfParked completes a question about all that the filter matches. Its Title is a verb.
+func (v *visit) askOfParked(q question) error {
+	filter, err := v.parkedFilter()
+	if err != nil {
+		return err
+	}
+	count, err := v.broker.CountParked(v.ctx, v.who, filter)
+	if err != nil {
+		return err
+	}
+	q.Back, q.Facts = v.carry(parkedPath), factsOfFilter(broker.Filter{VHost: filter.VHost, Exchange: filter.Exchange})
+	if filter.Reason != 0 {
+		q.Facts = append(q.Facts, fact{Name: "Reason", Value: reasonName(filter.Reason)})
+	}
+	if q.Button, q.Title = q.Title+" them", q.Title+" "+estimated(count.Changeable)+"?"; count.Changeable.Most == 0 {
+		q.Title, q.Consequence, q.Button = "Nothing to do", "No parked message matches.", ""
+	}
+	return v.ask(q)
+}
+
+func askToReplayAll(v *visit) error {
+	return v.askOfParked(question{Title: "Replay", Consequence: "Each goes to where it was refused. Those that are refused again stay parked.", Harmless: true})
+}
+
+func askToDiscardAll(v *visit) error {
+	return v.askOfParked(question{Title: "Discard", Consequence: "Whatever matches when you confirm is deleted, and cannot be replayed."})
+}
+
+func replayAll(v *visit) error {
+	filter, err := v.parkedFilter()
+	if err != nil {
+		return err
+	}
+	return v.inBackground("Replaying parked messages", v.carry(parkedPath), func(ctx context.Context) (notice, error) {
+		result, err := v.broker.ReplayAll(ctx, v.who, filter)
+		n := notice{Tone: "good", Text: "Replayed " + counted(result.Replayed, "message") + "."}
+		if result.StillParked > 0 {
+			n.Tone, n.Text = "warn", n.Text+" Refused again, and still parked: "+grouped(result.StillParked)+"."
+		}
+		return n, err
+	})
+}
+
+func discardAll(v *visit) error {
+	filter, err := v.parkedFilter()
+	if err != nil {
+		return err
+	}
+	return v.inBackground("Discarding parked messages", v.carry(parkedPath), func(ctx context.Context) (notice, error) {
+		n, err := v.broker.DiscardAll(ctx, v.who, filter)
+		return notice{Tone: "good", Text: "Discarded " + counted(n, "message") + "."}, err
+	})
+}

@@ -1,0 +1,95 @@
+package console
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+const policiesPath = "/ui/policies"
+
+func (c *console) servePolicies() {
+	s := section{c, "policies", func(v *visit) error { return cmp.Or(v.who.NeedTag(auth.Policymaker), insideVHost(v)) }}
+	s.get(policiesPath, listPolicies)
+	s.form("/ui/policies/new", showNewPolicy, createPolicy)
+	s.form("/ui/policy", withPolicy(showPolicy), withPolicy(func(v *visit, p broker.Policy) error { return v.putPolicy(p.Name) }))
+	s.form("/ui/policy/delete", withPolicy(askToDeletePolicy), deletePolicy)
+}
+
+func (v *visit) findPolicy(name string) (broker.Policy, error) {
+	all, err := v.broker.Policies(v.ctx, v.who, v.vhost)
+	if i := slices.IndexFunc(all, func(p broker.Policy) bool { return p.Name == name }); i >= 0 {
+		return all[i], nil
+	}
+	return broker.Policy{}, cmp.Or(err, refusal.Missing("policy", name, v.vhost))
+}
+
+func withPolicy(h func(*visit, broker.Policy) error) handler {
+	return func(v *visit) error {
+		p, err := v.findPolicy(v.name("name"))
+		if err != nil {
+			return err
+		}
+		return h(v, p)
+	}
+}
+
+func listPolicies(v *visit) error {
+	all, err := v.broker.Policies(v.ctx, v.who, v.vhost)
+	if err != nil {
+		return err
+	}
+	return render(v, "policies", "Policies", pageOf(v, all, func(p broker.Policy) string { return p.Name }))
+}
+
+// The template's data says whether the policy is new.
+func showNewPolicy(v *visit) error { return render(v, "policy", "New policy", true) }
+
+func showPolicy(v *visit, p broker.Policy) error {
+	definition, err := json.MarshalIndent(definitions.Arguments(p.Definition), "", "  ")
+	if err != nil {
+		return err
+	}
+	v.form.suggest("pattern", spell(p.Pattern), "apply_to", p.ApplyTo, "priority", strconv.Itoa(p.Priority), "definition", string(definition))
+	return render(v, "policy", spell(p.Name), false)
+}
+
+func createPolicy(v *visit) error {
+	name := v.form.required("name")
+	if _, err := v.findPolicy(name); err == nil {
+		return taken("policy", name)
+	}
+	return v.putPolicy(name)
+}
+
+func (v *visit) putPolicy(name string) error {
+	f := v.form
+	p := broker.Policy{
+		VHost: v.vhost, Name: name, Pattern: unspell(f.text("pattern")), ApplyTo: f.text("apply_to"),
+		Priority: int(f.integer("priority")), Definition: f.table("definition"),
+	}
+	if f.err != nil {
+		return f.err
+	}
+	_, err := v.broker.PutPolicy(v.ctx, v.who, p)
+	return v.done(err, v.link(policiesPath), "The policy "+spell(name)+" is in force.")
+}
+
+func askToDeletePolicy(v *visit, p broker.Policy) error {
+	return v.ask(question{
+		Title: "Delete this policy?", Consequence: "What it matched falls back at once to the next policy that matches, or to its own arguments.",
+		Facts:  []fact{{Name: "Policy", Value: spell(p.Name)}, {Name: "Pattern", Value: spell(p.Pattern)}},
+		Button: "Delete the policy", Back: v.link(policiesPath),
+	})
+}
+
+func deletePolicy(v *visit) error {
+	name := v.name("name")
+	return v.done(v.broker.DeletePolicy(v.ctx, v.who, v.vhost, name), v.link(policiesPath), "Deleted the policy "+spell(name)+".")
+}

@@ -1,0 +1,211 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+const queuesPath = "/ui/queues"
+
+// How much a peek shows.
+const (
+	peekMessages = 20
+	peekBytes    = 8 << 10
+)
+
+func (c *console) serveQueues() {
+	s := section{c, "queues", seesVHost}
+	s.get(queuesPath, listQueues)
+	s.form("/ui/queues/new", showNewQueue, createQueue)
+	s.get("/ui/queue", withQueue(showQueue))
+	s.get("/ui/queue/peek", withQueue(peek))
+	s.form("/ui/queue/purge", withQueue(askToPurge), purge)
+	s.form("/ui/queue/delete", withQueue(askToDeleteQueue), deleteQueue)
+}
+
+// queueRow is a queue with what its pages derive from it.
+type queueRow struct{ broker.QueueState }
+
+// Filled is how much of its nearer limit the queue has used, in percent, or -1 if it has none.
+func (q queueRow) Filled() int64 {
+	share := func(used, limit int64) int64 {
+		switch {
+		case limit < 0:
+			return -1
+		case used >= limit:
+			return 100
+		}
+		return int64(100 * float64(used) / float64(limit))
+	}
+	return max(share(q.Ready, q.Rules.MaxLength), share(q.ReadyBytes, q.Rules.MaxBytes))
+}
+
+// Overflow is the name of the rule at the limit, and what it does.
+func (q queueRow) Overflow() option {
+	return map[queue.Overflow]option{
+		queue.DropHead:         {"drop-head", "The oldest message makes room."},
+		queue.RejectPublish:    {"reject-publish", "New messages are refused. One that falls due is dead-lettered, or else parked."},
+		queue.RejectPublishDLX: {"reject-publish-dlx", "New messages are refused and dead-lettered."},
+	}[q.Rules.Overflow]
+}
+
+// PerSecond turns one of the queue's recent counts into a rate.
+func (queueRow) PerSecond(recent int64) string {
+	return compact(float64(recent) / queue.RateWindowSeconds)
+}
+
+func withQueue(h func(*visit, queueRow) error) handler {
+	return func(v *visit) error {
+		q, err := v.broker.Queue(v.ctx, v.who, v.vhost, v.name("name"))
+		if err != nil {
+			return err
+		}
+		return h(v, queueRow{q})
+	}
+}
+
+func listQueues(v *visit) error {
+	search, byDepth := v.search(), v.query.Get("sort") == "depth"
+	asked := search
+	if byDepth {
+		asked.Offset, asked.Limit = 0, 0
+	}
+	found, err := v.broker.Queues(v.ctx, v.who, asked)
+	if err != nil {
+		return err
+	}
+	if byDepth {
+		found.Items = deepest(found.Items, search.Offset)
+	}
+	rows := broker.Listing[queueRow]{Matched: found.Matched, Total: found.Total}
+	for _, q := range found.Items {
+		rows.Items = append(rows.Items, queueRow{q})
+	}
+	return render(v, "queues", "Queues", listingOf(v, rows))
+}
+
+// deepest returns a page in order of depth. It sorts places, since the states are large.
+func deepest(all []broker.QueueState, offset int) (page []broker.QueueState) {
+	order := make([]int, len(all))
+	for i := range order {
+		order[i] = i
+	}
+	depth := func(i int) int64 { return all[i].Ready + all[i].Unacked }
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(cmp.Compare(depth(b), depth(a)), a-b) })
+	for _, i := range order[min(offset, len(all)):min(offset+pageRows, len(all))] {
+		page = append(page, all[i])
+	}
+	return page
+}
+
+type queuePage struct {
+	queueRow
+	Readers  []broker.ConsumerState
+	Bindings bindingTable
+}
+
+func showQueue(v *visit, q queueRow) error {
+	consumers, err := v.broker.QueueConsumers(v.ctx, v.who, v.vhost, q.Name)
+	if err != nil {
+		return err
+	}
+	bindings, err := v.bindings(broker.BindingSearch{Queue: &q.Name})
+	if err != nil {
+		return err
+	}
+	return render(v, "queue", spell(q.Name), queuePage{q, consumers[:min(len(consumers), pageRows)], bindings})
+}
+
+type peeked struct {
+	broker.QueuedMessage
+	Number  int
+	Content content
+}
+
+type peekPage struct {
+	queueRow
+	Messages []peeked
+}
+
+func peek(v *visit, q queueRow) error {
+	messages, err := v.broker.Peek(v.ctx, v.who, v.vhost, q.Name, peekMessages)
+	if err != nil {
+		return err
+	}
+	page := peekPage{queueRow: q}
+	for i, m := range messages {
+		page.Messages = append(page.Messages, peeked{m, i + 1, contentOf(&m.Message, peekBytes, "")})
+	}
+	return render(v, "peek", "Peek at "+spell(q.Name), page)
+}
+
+func showNewQueue(v *visit) error {
+	v.form.suggest("durable", "on")
+	return render(v, "queue_new", "New queue", struct{}{})
+}
+
+func createQueue(v *visit) error {
+	f := v.form
+	spec := queue.Spec{VHost: v.vhost, Name: f.required("name"), Durable: f.checked("durable"), AutoDelete: f.checked("auto_delete"), Args: f.table("arguments")}
+	// Each of these fields is named as its argument.
+	asText := func(field string) wire.Value { return wire.String(f.name(field)) }
+	for field, read := range map[string]func(string) wire.Value{
+		"x-queue-type":              asText,
+		"x-overflow":                asText,
+		"x-dead-letter-routing-key": asText,
+		"x-dead-letter-exchange":    func(field string) wire.Value { return wire.String(f.exchange(field)) },
+		"x-max-length":              func(field string) wire.Value { return wire.Int64(f.integer(field)) },
+		"x-message-ttl":             func(field string) wire.Value { return wire.Int64(f.delay(field)) },
+	} {
+		if f.text(field) != "" {
+			spec.Args = spec.Args.With(field, read(field))
+		}
+	}
+	if f.err != nil {
+		return f.err
+	}
+	created, err := v.broker.DeclareQueue(v.ctx, v.who, spec)
+	if err == nil && !created {
+		return taken("queue", spec.Name)
+	}
+	return v.done(err, queueRef(v.vhost, spec.Name).Href, "Created the queue.")
+}
+
+func (q queueRow) facts() []fact {
+	return []fact{
+		{Name: "Queue", Value: spell(q.Name)}, {Name: "Ready", Value: grouped(q.Ready)},
+		{Name: "Unacked", Value: grouped(q.Unacked)}, {Name: "Consumers", Value: grouped(q.Consumers)},
+	}
+}
+
+func askToPurge(v *visit, q queueRow) error {
+	return v.ask(question{
+		Title: "Purge this queue?", Consequence: "Its ready messages are deleted, not dead-lettered. Those that consumers hold stay.",
+		Facts: q.facts(), Button: "Purge the queue", Back: queueRef(v.vhost, q.Name).Href,
+	})
+}
+
+func purge(v *visit) error {
+	name := v.name("name")
+	return v.inBackground("Purging "+spell(name), queueRef(v.vhost, name).Href, func(ctx context.Context) (notice, error) {
+		n, err := v.broker.PurgeQueue(ctx, v.who, v.vhost, name)
+		return notice{Tone: "good", Text: "Purged " + counted(n, "message") + "."}, err
+	})
+}
+
+func askToDeleteQueue(v *visit, q queueRow) error {
+	return v.ask(question{
+		Title: "Delete this queue?", Consequence: "Its messages and bindings are deleted with it, and its consumers are cancelled.",
+		Facts: q.facts(), Button: "Delete the queue", Back: queueRef(v.vhost, q.Name).Href,
+	})
+}
+
+func deleteQueue(v *visit) error {
+	name := v.name("name")
+	return v.done(v.broker.DeleteQueue(v.ctx, v.who, v.vhost, name, false, false), v.link(queuesPath), "Deleted the queue "+spell(name)+".")
+}

@@ -1,0 +1,106 @@
+package console
+
+import (
+	"cmp"
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/scheduler"
+)
+
+const recurringPath = "/ui/recurring"
+
+func (c *console) serveRecurring() {
+	s := section{c, "recurring", insideVHost}
+	s.get(recurringPath, listRecurring)
+	s.form("/ui/recurring/new", showNewRecurring, createRecurring)
+	s.get("/ui/recurring/schedule", withRecurring(showRecurring))
+	s.get("/ui/recurring/body", withRecurring(func(v *visit, r broker.RecurringStatus) error { return v.download("body", r.Message.Body) }))
+	s.post("/ui/recurring/pause", pausing(true, "Paused"))
+	s.post("/ui/recurring/resume", pausing(false, "Resumed"))
+	s.form("/ui/recurring/delete", withRecurring(askToDeleteRecurring), deleteRecurring)
+}
+
+func withRecurring(h func(*visit, broker.RecurringStatus) error) handler {
+	return func(v *visit) error {
+		r, err := v.broker.GetRecurring(v.ctx, v.who, v.vhost, v.name("name"))
+		if err != nil {
+			return err
+		}
+		return h(v, r)
+	}
+}
+
+func listRecurring(v *visit) error {
+	all, err := v.broker.ListRecurring(v.ctx, v.who, v.vhost)
+	if err != nil {
+		return err
+	}
+	return render(v, "recurring", "Recurring schedules", pageOf(v, all, func(r broker.RecurringStatus) string { return r.Name }))
+}
+
+type recurringPage struct {
+	broker.RecurringStatus
+	Content content
+}
+
+func showRecurring(v *visit, r broker.RecurringStatus) error {
+	return render(v, "recurring_schedule", spell(r.Name), recurringPage{r, contentOf(&r.Message, textBytes, v.link("/ui/recurring/body", "name", r.Name))})
+}
+
+func showNewRecurring(v *visit) error { return render(v, "recurring_new", "New schedule", struct{}{}) }
+
+func createRecurring(v *visit) error {
+	f := v.form
+	r := broker.Recurring{VHost: v.vhost, Name: f.required("name")}
+	// No interval has a star or an at sign, or begins with two bare numbers.
+	if repeat := f.text("repeat"); strings.HasPrefix(repeat, "@") || strings.Contains(repeat, "*") || cronShape.MatchString(repeat) {
+		r.Cron, r.Timezone = repeat, cmp.Or(f.text("timezone"), f.text("zone"))
+	} else if r.Every = time.Duration(f.delay("repeat")) * time.Millisecond; r.Every == 0 {
+		f.check("repeat", errors.New("the interval must be more than 0"))
+	}
+	if _, err := scheduler.NewRule("@daily", r.Timezone, 0); err != nil {
+		f.check("timezone", err)
+	}
+	_, err := scheduler.NewRule(r.Cron, r.Timezone, r.Every)
+	f.check("repeat", err)
+	if r.Exchange, r.Message = f.message(v.who); f.err != nil {
+		return f.err
+	}
+	if _, err := v.broker.GetRecurring(v.ctx, v.who, v.vhost, r.Name); err == nil {
+		return taken("schedule", r.Name)
+	}
+	_, _, err = v.broker.PutRecurring(v.ctx, v.who, r)
+	return v.done(err, v.link(recurringPath), "Created the schedule "+spell(r.Name)+".")
+}
+
+var cronShape = regexp.MustCompile(`^([\d,/-]+\s+){2}\S`)
+
+// taken refuses a form that would replace something without having asked.
+func taken(kind, name string) error {
+	return inField("name", refusal.New(refusal.Conflict, "the %s '%s' exists already", kind, name))
+}
+
+func pausing(paused bool, did string) handler {
+	return func(v *visit) error {
+		r, err := v.broker.PauseRecurring(v.ctx, v.who, v.vhost, v.name("name"), paused)
+		return v.done(err, v.carry(recurringPath, "name", ""), did+" the schedule "+spell(r.Name)+".")
+	}
+}
+
+func askToDeleteRecurring(v *visit, r broker.RecurringStatus) error {
+	return v.ask(question{
+		Title: "Delete this schedule?", Consequence: "It sends no more messages. To stop it for a while, pause it instead.",
+		Facts:  []fact{{Name: "Schedule", Value: spell(r.Name)}, {Name: "Exchange", Value: spellExchange(r.Exchange)}},
+		Button: "Delete the schedule", Back: v.link("/ui/recurring/schedule", "name", r.Name),
+	})
+}
+
+func deleteRecurring(v *visit) error {
+	name := v.name("name")
+	return v.done(v.broker.DeleteRecurring(v.ctx, v.who, v.vhost, name), v.link(recurringPath), "Deleted the schedule "+spell(name)+".")
+}

@@ -1,0 +1,133 @@
+package console
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"embed"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+	"time"
+)
+
+//go:embed assets templates
+var files embed.FS
+
+// view is what a template gets.
+type view[T any] struct {
+	*frame
+	Data T
+}
+
+// ref is a link to something that has a name.
+type ref struct{ Href, Text string }
+
+func queueRef(vhost, name string) ref {
+	return ref{link("/ui/queue", vhost, "name", name), spell(name)}
+}
+
+func exchangeRef(vhost, name string) ref {
+	return ref{link("/ui/exchange", vhost, "exchange", name), spellExchange(name)}
+}
+
+var functions = template.FuncMap{
+	"asset":        func(name string) string { return assetLinks()[name] },
+	"link":         link,
+	"queue":        queueRef,
+	"exchange":     exchangeRef,
+	"spell":        spell,
+	"spellBytes":   func(name []byte) string { return spell(string(name)) },
+	"exchangeName": spellExchange,
+	"legible":      func(text string) string { return clip([]byte(text), valueBytes) },
+	"excerpt":      excerpt,
+	"routesAs":     routesAs,
+	"capitalized":  capitalized,
+	"client":       clientName,
+	"reason":       reasonName,
+	"entries":      entriesOf,
+	"at":           func(t time.Time, form string) moment { return moment{t, form} },
+	"span":         exactSpan,
+	"spanMs":       func(ms int64) string { return exactSpan(time.Duration(ms) * time.Millisecond) },
+	"number":       grouped[int64],
+	"int":          func(n int) int64 { return int64(n) },
+	"counted":      counted[int64],
+	"size":         size[int64],
+	"empty":        func(icon, title, text string) blank { return blank{icon, title, text} },
+}
+
+// blank is what a listing says when it has nothing.
+type blank struct{ Icon, Title, Text string }
+
+// pages has, by name, each page together with the templates that they all share.
+var pages = sync.OnceValue(func() map[string]*template.Template {
+	shared := template.Must(template.New("").Funcs(functions).ParseFS(files, "templates/shared/*.html"))
+	names, _ := fs.Glob(files, "templates/*.html") // the pattern is valid
+	all := map[string]*template.Template{}
+	for _, name := range names {
+		all[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+	}
+	return all
+})
+
+// render answers with a page. If it fails, it has written nothing.
+func render[T any](v *visit, page, title string, data T) error {
+	f, err := v.frame(title)
+	if err != nil {
+		return err
+	}
+	var out bytes.Buffer
+	if err := pages()[page].ExecuteTemplate(&out, "layout", view[T]{f, data}); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(v.status)
+	_, _ = v.w.Write(out.Bytes()) // it fails only if the browser has gone
+	return nil
+}
+
+var assetTypes = map[string]string{
+	"console.css": "text/css; charset=utf-8",
+	"console.js":  "text/javascript; charset=utf-8",
+	"icon.svg":    "image/svg+xml",
+}
+
+// assetLinks change with the files, so that a browser may keep those for good.
+var assetLinks = sync.OnceValue(func() map[string]string {
+	links := map[string]string{}
+	for name := range assetTypes {
+		data, _ := files.ReadFile("assets/" + name) // it is embedded
+		links[name] = fmt.Sprintf("/ui/assets/%s?%.6x", name, sha256.Sum256(data))
+	}
+	return links
+})
+
+func (c *console) serveAssets() {
+	for name, contentType := range assetTypes {
+		c.router.Get("/ui/assets/"+name, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", contentType)
+			w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+			http.ServeFileFS(w, r, files, "assets/"+name)
+		})
+	}
+}
+
+// question is a page that asks before something is done that cannot be undone.
+type question struct {
+	Title, Consequence string
+	Facts              []fact
+	Button             string // "" if there is nothing to do
+	Harmless           bool   // nothing is destroyed
+	Back               string
+}
+
+// fact is a text or a time that says what a question is about.
+type fact struct {
+	Name, Value string
+	At          time.Time
+}
+
+func (v *visit) ask(q question) error { return render(v, "question", q.Title, q) }

@@ -1,0 +1,288 @@
+package console
+
+import (
+	"fmt"
+	"html"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptest"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	amqp091 "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/api/amqp"
+	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+const (
+	patience = time.Minute
+	markup   = `<img src=x onerror="document.title='owned'"><b>'&`
+)
+
+// rig is a broker with a console and an AMQP listener.
+type rig struct {
+	t        testing.TB
+	broker   *broker.Broker
+	handler  http.Handler
+	web      *httptest.Server
+	amqpAddr string
+	disk     *disk
+}
+
+// disk is a file system in RAM whose free space a test sets.
+type disk struct {
+	vfs.FS
+	full atomic.Bool
+}
+
+func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	usage := vfs.DiskUsage{TotalBytes: 100 << 30, AvailBytes: 90 << 30}
+	if d.full.Load() {
+		usage.AvailBytes = 1 << 20
+	}
+	return usage, nil
+}
+
+func newRig(t testing.TB, adjust ...func(*Options)) *rig {
+	r, log := &rig{t: t, disk: &disk{FS: vfs.NewMem()}}, slog.New(slog.DiscardHandler)
+	st := must(store.Open(store.Options{Dir: "data", FS: r.disk, Log: log}))
+	r.broker = must(broker.Open(st, broker.Options{Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}}))
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	clients := amqp.Serve(listener, r.broker, "test", log)
+	o := Options{Broker: r.broker, Gate: gate.New(r.broker, log), Version: "v1.0.0", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	for _, f := range adjust {
+		f(&o)
+	}
+	r.handler = New(o)
+	r.web, r.amqpAddr = httptest.NewServer(r.handler), listener.Addr().String()
+	t.Cleanup(func() {
+		r.web.Close()
+		r.broker.Drain()
+		_ = clients.Close(time.Second)
+		r.broker.Close()
+		check(st.Close())
+	})
+	return r
+}
+
+// must and check are for steps that are not what a test is about.
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("it never came about that %s", what)
+		}
+	}
+}
+
+// addUser makes one whose password is their name.
+func (r *rig) addUser(name string, tag auth.Tag, permissions ...auth.Permission) {
+	hash, algorithm, err := r.broker.HashPassword(r.t.Context(), auth.System, name)
+	check(err)
+	must(r.broker.PutUser(r.t.Context(), auth.System, auth.User{Name: name, Tags: []auth.Tag{tag}, PasswordHash: hash, Algorithm: algorithm}))
+	for _, p := range permissions {
+		p.User = name
+		must(r.broker.PutPermission(r.t.Context(), auth.System, p))
+	}
+}
+
+func (r *rig) addQueue(name string, args wire.Table) {
+	must(r.broker.DeclareQueue(r.t.Context(), auth.System, queue.Spec{VHost: "/", Name: name, Durable: true, Args: args}))
+}
+
+func (r *rig) addExchange(name string) {
+	args := wire.Table(nil).Append(delayedTypeArg, wire.String("topic"))
+	must(r.broker.DeclareExchange(r.t.Context(), auth.System, "/", exchange.Spec{Name: name, Type: exchange.DelayedMessage, Durable: true, Args: args}))
+}
+
+func (r *rig) bind(source, key, destination string) {
+	check(r.broker.Bind(r.t.Context(), auth.System, "/", exchange.Binding{Source: source, Key: key, Destination: destination}))
+}
+
+func request(exchangeName, routingKey, body string, delay time.Duration) broker.Request {
+	m := message.Message{Exchange: []byte(exchangeName), RoutingKey: []byte(routingKey), Body: []byte(body)}
+	check(m.Admit("guest"))
+	return broker.Request{VHost: "/", Exchange: exchangeName, Message: m, When: broker.When{DelayMs: delay.Milliseconds()}}
+}
+
+// schedule returns the id of the first message.
+func (r *rig) schedule(requests ...broker.Request) string {
+	return must(r.broker.Schedule(r.t.Context(), auth.System, "", requests))[0].ID.String()
+}
+
+// park schedules messages that have no route, and waits until they are parked.
+func (r *rig) park(requests ...broker.Request) {
+	want := r.tally().Parked + int64(len(requests))
+	r.schedule(requests...)
+	r.eventually("the messages were parked", func() bool { return r.tally().Parked == want })
+}
+
+func (r *rig) tally() broker.Tally {
+	return must(r.broker.Outlook(r.t.Context(), auth.System, broker.OutlookQuery{})).Tally
+}
+
+func (r *rig) pending() []broker.Pending {
+	return must(r.broker.List(r.t.Context(), auth.System, broker.Filter{VHost: "/"}, broker.Paging{})).Messages
+}
+
+func (r *rig) awaitReady(queueName string, n int64) {
+	r.t.Helper()
+	r.eventually(fmt.Sprintf("%q had %d ready", queueName, n), func() bool {
+		return must(r.broker.Queue(r.t.Context(), auth.System, "/", queueName)).Ready == n
+	})
+}
+
+func (r *rig) dial(name string) *amqp091.Connection {
+	c := must(amqp091.DialConfig("amqp://guest:guest@"+r.amqpAddr, amqp091.Config{Properties: amqp091.Table{"connection_name": name}}))
+	r.t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// visitor uses the console as a browser without script does.
+type visitor struct {
+	t      testing.TB
+	base   string
+	client *http.Client
+}
+
+func (r *rig) stranger() *visitor {
+	return &visitor{r.t, r.web.URL, &http.Client{Transport: r.web.Client().Transport, Jar: must(cookiejar.New(nil))}}
+}
+
+func (r *rig) logIn(user string) *visitor {
+	r.t.Helper()
+	v := r.stranger()
+	v.post(loginPath, "user", user, "password", user).has("Log out")
+	return v
+}
+
+// page is an answer, after any redirects.
+type page struct {
+	*visitor
+	status     int
+	header     http.Header
+	address    string
+	html, text string
+}
+
+var (
+	tags   = regexp.MustCompile(`<[^>]*>`)
+	inline = regexp.MustCompile(`</?(a|bdi|time|strong|tspan)\b[^>]*>`)
+	links  = regexp.MustCompile(`(?s)<a [^>]*?href="([^"]*)"[^>]*>(.*?)</a>`)
+)
+
+func textOf(source string) string {
+	return strings.Join(strings.Fields(html.UnescapeString(tags.ReplaceAllString(inline.ReplaceAllString(source, ""), " "))), " ")
+}
+
+func (v *visitor) do(r *http.Request) page {
+	response := must(v.client.Do(r))
+	defer response.Body.Close()
+	body := string(must(io.ReadAll(response.Body)))
+	return page{v, response.StatusCode, response.Header, response.Request.URL.RequestURI(), body, textOf(body)}
+}
+
+func (v *visitor) get(address string) page {
+	return v.do(must(http.NewRequest(http.MethodGet, v.base+address, nil)))
+}
+
+func (v *visitor) postRequest(address string, pairs ...string) *http.Request {
+	values := url.Values{}
+	for pair := range slices.Chunk(pairs, 2) {
+		values.Set(pair[0], pair[1])
+	}
+	r := must(http.NewRequest(http.MethodPost, v.base+address, strings.NewReader(values.Encode())))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	return r
+}
+
+func (v *visitor) post(address string, pairs ...string) page {
+	return v.do(v.postRequest(address, pairs...))
+}
+
+// submit sends the page's own form.
+func (p page) submit(pairs ...string) page { return p.post(p.address, pairs...) }
+
+// follow takes the last link whose text starts so, since the menu comes first.
+func (p page) follow(text string) page {
+	p.t.Helper()
+	for _, a := range slices.Backward(links.FindAllStringSubmatch(p.html, -1)) {
+		if strings.HasPrefix(textOf(a[2]), text) {
+			return p.get(html.UnescapeString(a[1]))
+		}
+	}
+	p.t.Fatalf("%s has no link %q:\n%s", p.address, text, p.text)
+	return p
+}
+
+func (p page) has(texts ...string) page {
+	p.t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(p.text, text) {
+			p.t.Fatalf("%s (%d) lacks %q:\n%.3000s", p.address, p.status, text, p.text)
+		}
+	}
+	return p
+}
+
+func (p page) lacks(texts ...string) page {
+	p.t.Helper()
+	for _, text := range texts {
+		if strings.Contains(p.text, text) {
+			p.t.Fatalf("%s has %q:\n%.3000s", p.address, text, p.text)
+		}
+	}
+	return p
+}
+
+func (p page) is(status int) page {
+	p.t.Helper()
+	if p.status != status {
+		p.t.Fatalf("%s answered %d, not %d:\n%.3000s", p.address, p.status, status, p.text)
+	}
+	return p
+}
+
+// crawl visits each page that links lead to. Of those that differ only in an id or a time, it takes one.
+func (v *visitor) crawl(visit func(page)) {
+	similar := regexp.MustCompile(`(id|from|to|cursor)=[^&]*`)
+	seen := map[string]bool{}
+	for todo := []string{"/"}; len(todo) > 0; todo = todo[1:] {
+		p := v.get(todo[0])
+		visit(p)
+		for _, a := range links.FindAllStringSubmatch(p.html, -1) {
+			to := html.UnescapeString(a[1])
+			if key := similar.ReplaceAllString(to, ""); !seen[key] && to[0] == '/' {
+				seen[key], todo = true, append(todo, to)
+			}
+		}
+	}
+}

@@ -1,0 +1,159 @@
+package console
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/refusal"
+)
+
+// refreshHeader marks the requests by which the script keeps a page up to date.
+const refreshHeader = "Duemq-Refresh"
+
+// visit is one request. Its query says what it is about, and its form what was typed.
+type visit struct {
+	*console
+	w      http.ResponseWriter
+	r      *http.Request
+	ctx    context.Context
+	query  url.Values
+	form   *form
+	status int
+
+	// These are set once the user is known.
+	section string
+	session *session
+	who     *auth.Identity
+	vhosts  []broker.VHost // those that the user sees
+	vhost   string         // the chosen one of them; "" if there are none
+}
+
+func (c *console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
+	query := r.URL.Query()
+	return &visit{console: c, w: w, r: r, ctx: r.Context(), query: query, form: &form{values: r.URL.Query()}, status: http.StatusOK}
+}
+
+// private serves a route to those who have logged in, and sends others to do so.
+func (c *console) private(section string, h handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v := c.newVisit(w, r)
+		if v.section = section; !v.resume() {
+			v.askToLogIn()
+			return
+		}
+		err := v.chooseVHost()
+		if err == nil && r.Method == http.MethodPost {
+			err = v.readForm(maxFormBytes)
+		}
+		if err == nil {
+			err = h(v)
+		}
+		if err != nil {
+			v.fail(err)
+		}
+	}
+}
+
+// chooseVHost takes the one that the query names, or else the first that the user enters, with / before all.
+func (v *visit) chooseVHost() (err error) {
+	if v.vhosts, err = v.broker.VHosts(v.ctx, v.who); err != nil {
+		return err
+	}
+	for _, h := range v.vhosts {
+		if v.vhost == "" || v.who.Enters(h.Name) && (h.Name == broker.DefaultVHost || !v.who.Enters(v.vhost)) {
+			v.vhost = h.Name
+		}
+	}
+	named := v.name("vhost")
+	switch {
+	case v.sees(named):
+		v.vhost = named
+	case named != "":
+		return refusal.New(refusal.NotFound, "there is no virtual host '%s'", named)
+	}
+	return nil
+}
+
+func (v *visit) sees(vhost string) bool {
+	return slices.ContainsFunc(v.vhosts, func(h broker.VHost) bool { return h.Name == vhost })
+}
+
+// errOutside stands in for a page about a vhost in which the user has no permissions.
+var errOutside = errors.New("outside the vhost")
+
+// The guards of the sections.
+
+func insideVHost(v *visit) error {
+	if !v.who.Enters(v.vhost) {
+		return errOutside
+	}
+	return nil
+}
+
+func seesVHost(v *visit) error {
+	if v.vhost == "" {
+		return errOutside
+	}
+	return nil
+}
+
+func tagged(tag auth.Tag) handler { return func(v *visit) error { return v.who.NeedTag(tag) } }
+
+// name reads a name from the query.
+func (v *visit) name(key string) string { return unspell(v.query.Get(key)) }
+
+func (v *visit) isRefresh() bool { return v.r.Header.Get(refreshHeader) != "" }
+
+// link is the address of a page of a vhost, with keys and values in turn. Names travel in the query, where a dot or a
+// slash means nothing.
+func link(path, vhost string, pairs ...string) string {
+	query := url.Values{}
+	if vhost != "" {
+		query.Set("vhost", spell(vhost))
+	}
+	for pair := range slices.Chunk(pairs, 2) {
+		if query.Set(pair[0], spell(pair[1])); pair[0] == "exchange" {
+			query.Set(pair[0], spellExchange(pair[1]))
+		}
+	}
+	return address(path, query)
+}
+
+func address(path string, query url.Values) string {
+	if len(query) == 0 {
+		return path
+	}
+	return path + "?" + query.Encode()
+}
+
+func (v *visit) link(path string, pairs ...string) string { return link(path, v.vhost, pairs...) }
+
+// carry is the address of a page with this one's query, but for the given keys and values. An empty value is left out.
+func (v *visit) carry(path string, pairs ...string) string {
+	query := v.r.URL.Query()
+	for pair := range slices.Chunk(pairs, 2) {
+		query.Set(pair[0], pair[1])
+	}
+	for key := range query {
+		if query.Get(key) == "" {
+			query.Del(key)
+		}
+	}
+	return address(path, query)
+}
+
+func (v *visit) redirect(to string) { http.Redirect(v.w, v.r, to, http.StatusSeeOther) }
+
+// done leads on to a page that says what has happened, unless err says that it has not.
+func (v *visit) done(err error, to, text string) error {
+	if err == nil {
+		v.session.tell(notice{Tone: "good", Text: text})
+		v.redirect(to)
+	}
+	return err
+}
