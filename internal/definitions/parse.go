@@ -16,7 +16,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/queue"
 )
@@ -27,6 +26,7 @@ const MaxBytes = 64 << 20
 // file is what any version of RabbitMQ may have written, from rabbitmqctl or over HTTP.
 type file struct {
 	Version          string                `json:"rabbit_version"`
+	Product          string                `json:"product_name"`
 	VHosts           list[fileVHost]       `json:"vhosts"`
 	Users            list[fileUser]        `json:"users"`
 	Permissions      list[Permission]      `json:"permissions"`
@@ -38,7 +38,10 @@ type file struct {
 	Queues           list[fileQueue]       `json:"queues"`
 	Bindings         list[Binding]         `json:"bindings"`
 
-	Limits jsontext.Value            `json:"limits"` // in the file of one vhost
+	// In the file of one vhost.
+	Limits   jsontext.Value `json:"limits"`
+	Metadata VHost          `json:"metadata"`
+
 	Others map[string]jsontext.Value `json:",embed"`
 }
 
@@ -59,11 +62,13 @@ type topicPermission struct {
 	Exchange string `json:"exchange"`
 }
 
-// parameter leaves the value unread. That of a shovel or an upstream holds a password.
+// parameter's value must never be shown. That of a shovel or an upstream holds a password.
 type parameter struct {
 	VHost     string `json:"vhost"`
 	Component string `json:"component"`
 	Name      string `json:"name"`
+
+	Value jsontext.Value `json:"value"`
 }
 
 // A field that is a pointer here has a default other than its zero, or must be given.
@@ -100,8 +105,8 @@ func Parse(data []byte, vhost string) (broker.Definitions, error) {
 		p.vhosts()
 		p.users()
 		p.permissions()
-	} else if len(p.file.VHosts)+len(p.file.Users)+len(p.file.Permissions) > 0 {
-		p.skip("vhosts, users and permissions: they are not part of an import into one vhost")
+	} else {
+		p.surroundings()
 	}
 	p.policies()
 	p.topology()
@@ -163,69 +168,14 @@ func (p *parser) vhosts() {
 	}
 }
 
-func (p *parser) users() {
-	p.out.Passwords = map[string]string{}
-	for _, given := range p.file.Users {
-		if given.HashingAlgorithm == "" && p.file.predatesSHA256() {
-			given.HashingAlgorithm = auth.MD5
-		}
-		u, err := given.Spec()
-		if p.check(err); given.Password != nil && u.PasswordHash != "" {
-			p.check(invalid("user '%s' has both a password and a password_hash", u.Name))
-		} else if given.Password != nil {
-			p.out.Passwords[u.Name] = *given.Password
-		}
-		if filled(given.Limits) {
-			p.skip("limits of user '%s': DueMQ's limits are for the whole broker", u.Name)
-		}
-		p.out.Users = append(p.out.Users, u)
+// surroundings lists what an import into one vhost leaves alone.
+func (p *parser) surroundings() {
+	if len(p.file.Users)+len(p.file.Permissions) > 0 {
+		p.skip("users and permissions: they are not part of an import into one vhost")
 	}
-}
-
-// predatesSHA256 reports whether RabbitMQ 3.5 or earlier wrote the file. It knew only MD5, and did not say so.
-func (f *file) predatesSHA256() bool {
-	var major, minor int
-	_, err := fmt.Sscanf(f.Version, "%d.%d", &major, &minor)
-	return err == nil && (major < 3 || major == 3 && minor < 6)
-}
-
-// permissions withholds those that a topic permission narrows, since they alone would allow more than was meant.
-func (p *parser) permissions() {
-	narrowed := map[[2]string]bool{}
-	for _, t := range p.file.TopicPermissions {
-		p.skip("topic permissions of user '%s' on exchange '%s' in vhost '%s': DueMQ has none", t.User, t.Exchange, t.VHost)
-		if !matchesAll(t.Write) || !matchesAll(t.Read) {
-			narrowed[[2]string{t.User, t.VHost}] = true
-		}
-	}
-	for _, given := range p.file.Permissions {
-		if narrowed[[2]string{given.User, given.VHost}] {
-			p.skip("permissions of user '%s' in vhost '%s': without the topic permissions they would allow more; "+
-				"set them yourself if that is acceptable", given.User, given.VHost)
-		} else {
-			p.out.Permissions = append(p.out.Permissions, given.Spec())
-		}
-	}
-}
-
-func matchesAll(pattern string) bool {
-	return strings.TrimSuffix(strings.TrimPrefix(pattern, "^"), "$") == ".*"
-}
-
-func (p *parser) topology() {
-	for _, x := range p.file.Exchanges {
-		x.Exchange.Durable = x.Durable == nil || *x.Durable
-		p.out.Exchanges = append(p.out.Exchanges, broker.ExchangeDefinition{VHost: p.place(x.VHost, "exchange", x.Name), Spec: x.Spec()})
-	}
-	for _, q := range p.file.Queues {
-		spec := q.Spec()
-		spec.VHost, spec.Durable, spec.Exclusive = p.place(q.VHost, "queue", q.Name), q.Durable == nil || *q.Durable, q.Exclusive
-		p.out.Queues = append(p.out.Queues, spec)
-	}
-	for _, b := range p.file.Bindings {
-		spec, err := b.Spec()
-		p.check(err)
-		p.out.Bindings = append(p.out.Bindings, broker.BindingDefinition{VHost: p.place(b.VHost, "a binding of exchange", b.Source), Binding: spec})
+	byQuorum := func(h fileVHost) bool { return h.Metadata.DefaultQueueType == queue.Quorum }
+	if p.file.Metadata.DefaultQueueType == queue.Quorum || slices.ContainsFunc(p.file.VHosts, byQuorum) {
+		p.skip("the default queue type, quorum: an import into one vhost does not change the vhost itself")
 	}
 }
 
@@ -238,7 +188,7 @@ func (p *parser) rest() {
 		p.skip("%s '%s' in vhost '%s': DueMQ has no such parameters", given.Component, given.Name, cmp.Or(p.into, given.VHost))
 	}
 	for _, given := range p.file.GlobalParameters {
-		if !slices.Contains(bookkeeping, given.Name) {
+		if !slices.Contains(bookkeeping, given.Name) && (given.Value.Kind() != '[' || filled(given.Value)) {
 			p.skip("global parameter '%s': DueMQ has none", given.Name)
 		}
 	}

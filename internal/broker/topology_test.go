@@ -1,0 +1,216 @@
+package broker
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/queue"
+)
+
+func (r *simRig) putVHost(h VHost) {
+	var err error
+	r.call(func() { _, err = r.broker.PutVHost(r.t.Context(), auth.System, h) })
+	r.must(err)
+}
+
+func (r *simRig) stored(kind, vhostName string) (count int) {
+	for range r.broker.core.definitions(kind, vhostName) {
+		count++
+	}
+	return count
+}
+
+func TestAVHostsDefaultQueueTypeIsForNewQueuesThatCanHaveIt(t *testing.T) {
+	r, _ := simFilled(t, nil, 0)
+	about := VHost{Name: DefaultVHost, Description: "all", Tags: []string{"a", "b"}, DefaultQueueType: queue.Quorum}
+	r.putVHost(about)
+	r.stop()
+	r.start()
+	v := r.broker.core.vhosts[DefaultVHost]
+	if fmt.Sprint(v.about) != fmt.Sprint(about) {
+		t.Errorf("the vhost came back as %+v", v.about)
+	}
+	for _, tc := range []struct {
+		spec   queue.Spec
+		quorum bool
+	}{
+		{queue.Spec{Name: "q", Durable: true}, false},
+		{queue.Spec{Name: "new", Durable: true}, true},
+		{queue.Spec{Name: "new", Durable: true}, true},
+		{queue.Spec{Name: "transient"}, false},
+		{queue.Spec{Name: "brief", Durable: true, AutoDelete: true}, false},
+		{queue.Spec{Name: "named", Durable: true, Args: simArgs("x-queue-type", "classic")}, false},
+	} {
+		if q, err := v.declareQueue(tc.spec, nil); err != nil || q.Rules().Quorum != tc.quorum {
+			t.Errorf("%s has the wrong type, or %v", tc.spec.Name, err)
+		}
+	}
+}
+
+func TestPastALimitNewDefinitionsAreRefusedAndOldOnesMayBeRepeated(t *testing.T) {
+	r := newSimRig(t, Options{})
+	c := r.broker.core
+	v, empty := c.vhosts[DefaultVHost], c.topologies.total
+	args := simArgs("note", "text")
+	declare := func(name string) []error {
+		_, err := v.declareQueue(queue.Spec{Name: name, Args: args}, nil)
+		return []error{
+			err, v.declareExchange(exchange.Spec{Name: name, Type: "topic", Args: args}),
+			v.bind(exchange.Binding{Source: "old", Destination: "old", Key: name, Args: args}),
+		}
+	}
+	declare("old")
+	for text, others := range map[string]growth{
+		"limit of":           {queues: MaxQueues - 1, exchanges: MaxExchanges - 1, bindings: MaxBindings - 1},
+		"bytes of arguments": {bytes: MaxArgumentBytes - 3*len(args)},
+	} {
+		c.topologies.total.add(others, 1)
+		for _, err := range declare("old") {
+			r.must(err)
+		}
+		for _, err := range declare("new") {
+			expectRefusalWith(t, err, refusal.Invalid, text)
+		}
+		c.topologies.total.add(others, -1)
+	}
+	args = simArgs("note", strings.Repeat("x", refusal.MaxArgsBytes))
+	for _, err := range declare("new") {
+		expectRefusalWith(t, err, refusal.Invalid, "larger than the limit")
+	}
+	v.deleteQueue(v.queues["old"])
+	if r.must(v.deleteExchange("old", false)); c.topologies.total != empty {
+		t.Errorf("%+v is still counted", c.topologies.total)
+	}
+}
+
+func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
+	const queues = 2 * commandSteps
+	for name, meanwhile := range map[string]func(*simRig){
+		"left alone": func(*simRig) {},
+		"cut short":  func(r *simRig) { r.sync(); r.cutPower(); r.start() },
+		"declared again, and cut short": func(r *simRig) {
+			r.connect(DefaultVHost).declareDelayed("crowd")
+			r.turn()
+			r.sync()
+			r.cutPower()
+			r.start()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newSimRig(t, Options{})
+			crowd(r, DefaultVHost, queues).do(func(ch *Channel) error { return ch.DeleteExchange("crowd", false) })
+			r.turn()
+			if topology := r.broker.core.vhosts[DefaultVHost].topology; topology.Lookup([]byte("crowd")) != nil || !topology.Sweeping() {
+				t.Fatalf("after one turn there is %+v", topology.Size())
+			}
+			meanwhile(r)
+			if r.rest(); r.stored(bindingKind, DefaultVHost) != 0 || r.broker.core.topologies.total.bindings != 0 {
+				t.Errorf("%d bindings are left", r.stored(bindingKind, DefaultVHost))
+			}
+		})
+	}
+}
+
+func TestAVHostWithManyQueuesGoesInStepsAndLeavesItsSuccessorAlone(t *testing.T) {
+	const queues = 3 * commandSteps
+	r := newSimRig(t, Options{})
+	r.putVHost(VHost{Name: "tenant"})
+	crowd(r, "tenant", queues).publish("crowd", "", simSmall)
+	r.call(func() {
+		_, err := r.broker.PutPolicy(t.Context(), auth.System, Policy{VHost: "tenant", Name: "p", Definition: simArgs(
+			"message-ttl", 1000, "expires", 1000, "dead-letter-exchange", "", "dead-letter-routing-key", "crowd.0")})
+		r.must(err)
+	})
+	old := r.broker.core.vhosts["tenant"]
+	finish := r.firstTurnOf(func() error { return r.broker.DeleteVHost(t.Context(), auth.System, "tenant") })
+	if r.broker.core.vhosts["tenant"] != nil || len(old.queues) < queues-commandSteps {
+		t.Fatalf("one turn left %d queues", len(old.queues))
+	}
+	r.broker.core.putVHost(VHost{Name: "tenant"})
+	r.connect("tenant").declareQueue("crowd.0", nil)
+	r.turn()
+	r.now += 1000 // the old queues expire, with their messages, before their turn to go
+	finish()
+	if q := r.broker.core.vhosts["tenant"].queues["crowd.0"]; q == nil || q.Ready() != 0 {
+		t.Fatal("the old vhost has reached into the new one")
+	}
+	if left := r.stored(queueKind, "tenant") + r.stored(bindingKind, "tenant") + r.stored(policyKind, "tenant"); left != 1 {
+		t.Errorf("%d definitions are stored", left)
+	}
+	r.expectNoMessageKeys()
+}
+
+func TestQueuesThatExpireIntoOneFanoutDoNotMultiplyAMessageWithoutEnd(t *testing.T) {
+	for _, queues := range []int64{3, 12, 40} {
+		r, c := simFilled(t, nil, 0)
+		for i := range queues {
+			c.declareQueue(fmt.Sprint("ttl.", i), simArgs("x-message-ttl", 10, "x-dead-letter-exchange", "amq.fanout"), "amq.fanout")
+		}
+		c.declareQueue("audit", nil, "amq.fanout")
+		c.publish("amq.fanout", "", simSmall)
+		for range queues + 1 {
+			r.pass(time.Second)
+		}
+		deaths := r.stats().DeadLettered
+		if queues == 3 && deaths != 3+6+6 || deaths < queues*queues || deaths > 2*256*queues {
+			t.Errorf("%d queues made %d dead letters", queues, deaths)
+		}
+		r.expectReady("audit", 1+deaths)
+		r.expectReady("ttl.0", 0)
+	}
+}
+
+func TestALongDeadLetterChainIsParkedAtItsLimit(t *testing.T) {
+	r, c := simFilled(t, nil, 0)
+	for i := range message.MaxDeaths + 5 {
+		c.declareQueue(strconv.Itoa(i), simArgs("x-message-ttl", 0, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", strconv.Itoa(i+1)))
+	}
+	c.publish("", "0", simSmall)
+	if _, parked := parkingCounts(r); parked != 1 || r.stats().DeadLettered != message.MaxDeaths {
+		t.Errorf("%d are parked after %d deaths", parked, r.stats().DeadLettered)
+	}
+}
+
+func TestMessagesThatAreCostlyToRouteEndATurnSooner(t *testing.T) {
+	const messages = 500
+	r, c := simFilled(t, nil, 0)
+	c.do(func(ch *Channel) error {
+		return ch.Bind(exchange.Binding{Source: "amq.topic", Destination: "q", Key: strings.Repeat("#.*.", 63) + "a"})
+	})
+	r.rest()
+	for range messages {
+		c.publish("amq.topic", strings.Repeat("a.", 127)+"a", simSmall)
+	}
+	if r.turn(); r.queue("q").Ready() > messages/20 {
+		t.Errorf("one turn routed %d", r.queue("q").Ready())
+	}
+	r.expectReady("q", messages)
+}
+
+func TestAQueueKeepsCountOfWhatIsReadyHeldAndWaiting(t *testing.T) {
+	r, c := simFilled(t, simArgs("x-delayed-retry-type", "all", "x-delayed-retry-min", 1000), 6)
+	c.consume("q", 2, false)
+	r.rest()
+	c.settle(1, false, queue.Failed)
+	c.settle(2, false, queue.Acked)
+	r.rest()
+	size := int64(len(simSmall))
+	if got := r.queue("q").Depth(); got != (queue.Depth{Ready: 2, Unacked: 2, Waiting: 1, ReadyBytes: 2 * size, UnackedBytes: 2 * size}) {
+		t.Errorf("the depth is %+v", got)
+	}
+	if got := r.broker.core.queues.Counters(); got != (queue.Counters{Delivered: 4, Acked: 1}) {
+		t.Errorf("the counters are %+v", got)
+	}
+	r.cutPower()
+	r.start()
+	if ready, unacked := r.broker.core.queues.Held(); ready != 4 || unacked != 0 {
+		t.Errorf("after a restart %d are ready and %d held", ready, unacked)
+	}
+}

@@ -1,0 +1,57 @@
+package definitions
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/duemq/duemq/internal/auth"
+)
+
+func (p *parser) users() {
+	p.out.Passwords = map[string]string{}
+	for _, given := range p.file.Users {
+		if given.HashingAlgorithm == "" && p.file.predatesSHA256() {
+			given.HashingAlgorithm = auth.MD5
+		}
+		u, err := given.Spec()
+		if p.check(err); given.Password != nil && u.PasswordHash != "" {
+			p.check(invalid("user '%s' has both a password and a password_hash", u.Name))
+		} else if given.Password != nil {
+			p.out.Passwords[u.Name] = *given.Password
+		}
+		if filled(given.Limits) {
+			p.skip("limits of user '%s': DueMQ's limits are for the whole broker", u.Name)
+		}
+		p.out.Users = append(p.out.Users, u)
+	}
+}
+
+// predatesSHA256 reports whether RabbitMQ 3.5 or earlier wrote the file. It knew only MD5, and did not say so.
+func (f *file) predatesSHA256() bool {
+	var major, minor int
+	_, err := fmt.Sscanf(f.Version, "%d.%d", &major, &minor)
+	return err == nil && (major < 3 || major == 3 && minor < 6)
+}
+
+// permissions withholds those that a topic permission narrows, since they alone would allow more than was meant.
+func (p *parser) permissions() {
+	narrowed := map[[2]string]bool{}
+	for _, t := range p.file.TopicPermissions {
+		p.skip("topic permissions of user '%s' on exchange '%s' in vhost '%s': DueMQ has none", t.User, t.Exchange, t.VHost)
+		if !matchesAll(t.Write) || !matchesAll(t.Read) {
+			narrowed[[2]string{t.User, t.VHost}] = true
+		}
+	}
+	for _, given := range p.file.Permissions {
+		if narrowed[[2]string{given.User, given.VHost}] {
+			p.skip("permissions of user '%s' in vhost '%s': without the topic permissions they would allow more; "+
+				"set them yourself if that is acceptable", given.User, given.VHost)
+		} else {
+			p.out.Permissions = append(p.out.Permissions, given.Spec())
+		}
+	}
+}
+
+func matchesAll(pattern string) bool {
+	return strings.TrimSuffix(strings.TrimPrefix(pattern, "^"), "$") == ".*"
+}

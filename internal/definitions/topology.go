@@ -1,0 +1,52 @@
+package definitions
+
+import (
+	"strings"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// end is a queue or an exchange that a binding can name.
+type end struct{ vhost, kind, name string }
+
+func (p *parser) topology() {
+	defined := map[end]bool{}
+	for _, x := range p.file.Exchanges {
+		x.Exchange.Durable, defined[end{x.VHost, toExchange, x.Name}] = x.Durable == nil || *x.Durable, true
+		p.out.Exchanges = append(p.out.Exchanges, broker.ExchangeDefinition{VHost: p.place(x.VHost, "exchange", x.Name), Spec: x.Spec()})
+	}
+	for _, q := range p.file.Queues {
+		q.Queue.Durable, defined[end{q.VHost, toQueue, q.Name}] = q.Durable == nil || *q.Durable, true
+		spec := q.Spec()
+		spec.VHost, spec.Exclusive = p.place(q.VHost, "queue", q.Name), q.Exclusive
+		p.out.Queues = append(p.out.Queues, spec)
+	}
+	for _, b := range p.file.Bindings {
+		spec, err := b.Spec()
+		if p.check(err); !p.dangles(b, defined) {
+			p.out.Bindings = append(p.out.Bindings, broker.BindingDefinition{VHost: p.place(b.VHost, "a binding of exchange", b.Source), Binding: spec})
+		}
+	}
+}
+
+// dangles skips a binding whose end rabbitmqctl has left out. It exports neither internal exchanges nor exclusive queues,
+// but all of their bindings. In any other file a missing end is a mistake, for the import to refuse.
+func (p *parser) dangles(b Binding, defined map[end]bool) bool {
+	if !p.file.byRabbitmqctl() {
+		return false
+	}
+	for _, e := range [...]end{{b.VHost, toExchange, b.Source}, {b.VHost, b.DestinationType, b.Destination}} {
+		if !defined[e] && e.name != "" && !strings.HasPrefix(e.name, "amq.") {
+			p.skip("binding '%s' from '%s' to '%s' in vhost '%s': the file lacks %s '%s'; rabbitmqctl leaves out exclusive queues, "+
+				"and internal exchanges, which GET /api/definitions has", b.RoutingKey, b.Source, b.Destination, b.VHost, e.kind, e.name)
+			return true
+		}
+	}
+	return false
+}
+
+// byRabbitmqctl goes by two habits in which that differs from the management API: it names no product, and it gives
+// each vhost's limits.
+func (f *file) byRabbitmqctl() bool {
+	return f.Version != "" && f.Product == "" && len(f.VHosts) > 0 && len(f.VHosts[0].Limits) > 0
+}
