@@ -38,6 +38,8 @@ type core struct {
 	now   int64 // rounded down to the millisecond
 	stamp int64 // rounded up
 
+	topologies topologies
+
 	router
 	calls    fifo.List[*call]
 	answered []*call

@@ -42,8 +42,6 @@ type router struct {
 	timing message.Timing // what the delayed exchanges in routes are to do
 	keys   [][]byte       // the key that each of those holds the message under
 
-	topologies topologies
-
 	delayed             message.Message
 	delayBuf, letterBuf []byte
 }
