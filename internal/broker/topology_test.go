@@ -91,7 +91,7 @@ func TestPastALimitNewDefinitionsAreRefusedAndOldOnesMayBeRepeated(t *testing.T)
 }
 
 func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
-	const queues = 2 * commandSteps
+	const bindings = 6 * commandSteps
 	for name, meanwhile := range map[string]func(*simRig){
 		"left alone": func(*simRig) {},
 		"cut short":  func(r *simRig) { r.sync(); r.cutPower(); r.start() },
@@ -105,7 +105,12 @@ func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newSimRig(t, Options{})
-			crowd(r, DefaultVHost, queues).do(func(ch *Channel) error { return ch.DeleteExchange("crowd", false) })
+			c := crowd(r, DefaultVHost, 1)
+			for i := range bindings {
+				r.must(c.channel.Bind(exchange.Binding{Source: "crowd", Destination: "crowd.0", Key: strconv.Itoa(i)}))
+			}
+			r.rest()
+			c.do(func(ch *Channel) error { return ch.DeleteExchange("crowd", false) })
 			r.turn()
 			if topology := r.broker.core.vhosts[DefaultVHost].topology; topology.Lookup([]byte("crowd")) != nil || !topology.Sweeping() {
 				t.Fatalf("after one turn there is %+v", topology.Size())

@@ -1,0 +1,53 @@
+package broker
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/queue"
+)
+
+func liveHeap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// The limits on definitions are chosen from these sizes. The definitions are transient, so that the store adds nothing.
+func TestAnIdleDefinitionTakesLittleMemory(t *testing.T) {
+	const count = 5000
+	r := newSimRig(t, Options{})
+	v := r.broker.core.vhosts[DefaultVHost]
+	for _, kind := range []struct {
+		name string
+		most int64
+		add  func(name string) error
+	}{
+		{"queue", 1024, func(name string) error {
+			_, err := v.declareQueue(queue.Spec{Name: name}, nil)
+			return err
+		}},
+		{"exchange", 768, func(name string) error { return v.declareExchange(exchange.Spec{Name: name, Type: exchange.Topic}) }},
+		{"binding", 768, func(name string) error {
+			return v.bind(exchange.Binding{Source: "amq.topic", Destination: name, Key: name})
+		}},
+		{"vhost", 6144, func(name string) error {
+			r.broker.core.addVHost(name)
+			return nil
+		}},
+	} {
+		r.rest()
+		before := liveHeap()
+		for i := range count {
+			r.must(kind.add(fmt.Sprintf("orders.retry.%020d", i)))
+		}
+		r.rest()
+		each := (liveHeap() - before) / count
+		if t.Logf("%s: %d bytes", kind.name, each); each > kind.most {
+			t.Errorf("a %s takes more than %d bytes", kind.name, kind.most)
+		}
+	}
+}
