@@ -20,6 +20,7 @@ import (
 
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/cluster"
 )
 
 // readyTimeout is how long the broker has to show that it is taking turns and syncing them.
@@ -36,6 +37,11 @@ type api struct {
 
 // New returns the routes. The server keeps out other sites' pages.
 func New(b *broker.Broker, version string, log *slog.Logger) *chi.Mux {
+	return NewInCluster(b, nil, version, log)
+}
+
+// NewInCluster is New for a broker that leads a cluster. With a nil member it is New.
+func NewInCluster(b *broker.Broker, member *cluster.Node, version string, log *slog.Logger) *chi.Mux {
 	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), gate: gate.New(b, log)}
 	a.router.Use(a.limitBodyTime)
 	a.huma = newHuma(a.router, version)
@@ -46,6 +52,7 @@ func New(b *broker.Broker, version string, log *slog.Logger) *chi.Mux {
 	a.serveStats()
 	a.serveBackup(version)
 	a.serveBridges()
+	a.serveCluster(member)
 	a.serveOpenAPI()
 	a.router.Get("/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
 	a.router.Get("/readyz", a.ready)

@@ -41,6 +41,7 @@ type commandLine struct {
 	Backup     backupCommand     `cmd:"" help:"Copy a running broker's data into one file."`
 	Restore    restoreCommand    `cmd:"" help:"Make a new data folder from a backup."`
 	Bridge     bridgeCommand     `cmd:"" help:"Hold the delayed messages of another broker."`
+	Cluster    clusterCommand    `cmd:"" help:"Show, add or remove the nodes of a cluster."`
 	Bench      benchCommand      `cmd:"" help:"Measure a broker."`
 	Version    versionCommand    `cmd:"" help:"Print this program's version."`
 }

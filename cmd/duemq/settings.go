@@ -41,6 +41,8 @@ type settings struct {
 	ParkTime       config.Duration `group:"Limits" default:"7d" placeholder:"DURATION" help:"How long a parked message is kept."`
 	ParkSize       config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`
 
+	clusterFlags
+
 	LogLevel  string `group:"Log" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info, warn or error."`
 	LogFormat string `group:"Log" enum:"text,json" default:"text" placeholder:"FORMAT" help:"How lines are written to standard error: text or json."`
 }
@@ -65,8 +67,8 @@ func (s *settings) server(log *slog.Logger) server.Config {
 		DataDir: s.DataDir, Definitions: s.Definitions, Log: log, OwnsProcess: true,
 		AMQPAddr: s.AMQPAddr.Listen(), AMQPSAddr: s.secure(s.AMQPSAddr, s.AMQPAddr, "5671"),
 		HTTPAddr: s.HTTPAddr.Listen(), HTTPSAddr: s.secure(s.HTTPSAddr, s.HTTPAddr, "15671"),
-		PprofAddr: s.PprofAddr.Listen(),
-		TLS:       server.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, ClientCA: s.TLSClientCA, OptionalClientCert: s.TLSClientCert == "optional"},
+		PprofAddr: s.PprofAddr.Listen(), Cluster: s.cluster(),
+		TLS: server.TLSFiles{Cert: s.TLSCert, Key: s.TLSKey, ClientCA: s.TLSClientCA, OptionalClientCert: s.TLSClientCert == "optional"},
 		Broker: broker.Options{
 			Accounts:  broker.AccountOptions{FirstUser: s.DefaultUser, FirstPassword: string(s.DefaultPass)},
 			Limits:    broker.LimitOptions{MemoryBytes: int64(s.MemoryLimit), DiskLowBytes: int64(s.DiskFreeLimit), MaxConnections: s.MaxConnections},

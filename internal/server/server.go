@@ -21,6 +21,7 @@ import (
 	"github.com/duemq/duemq/api/limit"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -35,17 +36,20 @@ type Config struct {
 	PprofAddr           string // must be on loopback
 	TLS                 TLSFiles
 	Broker              broker.Options
+	Cluster             cluster.Settings
 	Log                 *slog.Logger // nil discards
 	// OwnsProcess lets the server tune the Go runtime and its threads for itself.
 	OwnsProcess bool
 
 	// Seams for tests. Their zero values mean the real thing.
-	FS      vfs.FS
-	Journal func(local store.Journal) store.Journal
+	FS           vfs.FS
+	Journal      func(local store.Journal) store.Journal
+	RaftLogBytes int64
 
 	// Start sets these for the services.
 	process   *Server
 	syncTimes *metrics.SyncTimes
+	member    *cluster.Node // nil on a single node
 }
 
 func (c Config) storeOptions() store.Options {
@@ -119,7 +123,11 @@ func (s *Server) start(c Config) error {
 			return err
 		}
 	}
-	if s.node, err = startSingle(c, s.amqp, s.http); err != nil {
+	startNode := startSingle
+	if c.Cluster.Enabled() {
+		startNode = startMember
+	}
+	if s.node, err = startNode(c, s.amqp, s.http); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.node.Close)

@@ -45,15 +45,19 @@ func mount(c Config, b *broker.Broker) *site {
 	door := gate.New(b, c.Log)
 	s := newSite()
 	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
-	s.add(rest.New(b, Version(), c.Log), "/*")
+	s.add(rest.NewInCluster(b, c.member, Version(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
 	return s
 }
 
 func (c Config) metricSources(b *broker.Broker, guard func(http.ResponseWriter, *http.Request) bool) metrics.Sources {
-	return metrics.Sources{
+	sources := metrics.Sources{
 		Broker: b, Guard: guard, SyncTimes: c.syncTimes, CertificateExpiry: c.process.certificateExpiry(), Version: Version(), Log: c.Log,
 	}
+	if c.member != nil {
+		sources.More = append(sources.More, c.member.Collector())
+	}
+	return sources
 }
 
 func (s *service) Broker() *broker.Broker { return s.broker }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 
+	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -15,6 +16,9 @@ type single struct {
 }
 
 func startSingle(c Config, amqp, http net.Listener) (node, error) {
+	if err := cluster.RefuseMember(c.FS, c.DataDir); err != nil {
+		return nil, err
+	}
 	st, err := store.Open(c.storeOptions())
 	if err != nil {
 		return nil, err

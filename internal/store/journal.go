@@ -7,7 +7,7 @@ import (
 )
 
 // Journal is the commit function: the one way in which a batch reaches Pebble. Either call may be slow, and an error
-// from either ends the store. Replication would replace this and nothing else.
+// from either ends the store. On the leader of a cluster it is a Leader.
 type Journal interface {
 	// Apply returns once the batch is visible to readers. Calls come from one goroutine, in order.
 	Apply(*pebble.Batch) error

@@ -43,6 +43,9 @@ type Store struct {
 	disk      uint64
 	files     vfs.FS
 	dir       string
+	options   *pebble.Options
+	log       *slog.Logger
+	leader    Leader // set in a Store that Lead made
 }
 
 // Open opens or creates the data folder.
@@ -62,7 +65,8 @@ func Open(o Options) (*Store, error) {
 	}
 	paced := &pacer{FS: o.FS}
 	o.FS = paced
-	db, err := pebble.Open(o.Dir, pebbleOptions(o, lock))
+	options := pebbleOptions(o, lock)
+	db, err := pebble.Open(o.Dir, options)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the data folder %s: %w", o.Dir, err), lock.Close())
 	}
@@ -71,7 +75,10 @@ func Open(o Options) (*Store, error) {
 	if o.Journal != nil {
 		journal = o.Journal(journal)
 	}
-	s := &Store{syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced, db: db, lock: lock, files: o.FS, dir: o.Dir}
+	s := &Store{
+		syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced,
+		db: db, lock: lock, files: o.FS, dir: o.Dir, options: options, log: o.Log,
+	}
 	s.tx = newTx(s)
 	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
 		s.disk = usage.TotalBytes
@@ -141,6 +148,9 @@ func (s *Store) Snapshot() *pebble.Snapshot { return s.db.NewSnapshot() }
 
 // Close syncs what was committed and releases the folder. The writer must have stopped.
 func (s *Store) Close() error {
+	if s.leader != nil {
+		return s.stop() // the folder is not its own
+	}
 	s.reclaimer.cancel()
 	s.pacer.db.Store(nil)
 	if err := s.stop(); err != nil {

@@ -79,6 +79,9 @@ func (t *Tx) Scan(lower, upper []byte) iter.Seq2[[]byte, []byte] {
 // Commit applies the open batch, if it holds anything, and opens the next.
 func (t *Tx) Commit() error {
 	size := t.batch.Len()
+	if leader := t.store.leader; leader != nil && t.batch.Empty() && t.Check(t.store.Err()) {
+		t.Check(leader.Vouch())
+	}
 	if t.Check(t.store.Err()) && !t.batch.Empty() && t.Check(t.store.journal.Apply(t.batch)) {
 		t.store.appliedBytes.Add(int64(size))
 		t.store.applied.Store(t.number)
@@ -100,7 +103,7 @@ func (t *Tx) Commit() error {
 
 // flushRangeDeletions keeps few range deletions in the memtable: each new one makes the next read sort them all again.
 func (t *Tx) flushRangeDeletions() (err error) {
-	if t.rangeDeletions < memtableRangeDeletions {
+	if t.rangeDeletions < memtableRangeDeletions || t.store.leader != nil { // in a cluster, Replay counts them
 		return nil
 	}
 	defer catchFatal(&err)

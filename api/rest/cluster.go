@@ -1,0 +1,50 @@
+package rest
+
+import "github.com/duemq/duemq/internal/cluster"
+
+type clusterStatus struct {
+	Leader string        `json:"leader" doc:"Empty on a single node."`
+	Node   string        `json:"node" doc:"The node that answers, which is the leader."`
+	Term   uint64        `json:"term" doc:"It grows with each election."`
+	Nodes  []clusterNode `json:"nodes" nullable:"false" doc:"Empty on a single node."`
+}
+
+type clusterNode struct {
+	ID            string       `json:"id"`
+	Addr          string       `json:"addr"`
+	Role          cluster.Role `json:"role" enum:"leader,follower,learner,expected" doc:"A learner is catching up. An expected node was added, and has not come yet."`
+	Reachable     bool         `json:"reachable"`
+	Lag           uint64       `json:"lag" doc:"Committed entries that it is not known to hold."`
+	Version       string       `json:"version"`
+	DiskFreeBytes uint64       `json:"disk_free_bytes"`
+	ClockOffsetMs int64        `json:"clock_offset_ms" doc:"How far its clock is ahead of the leader's."`
+}
+
+type byNode struct {
+	ID string `path:"id" doc:"The node's --node-id."`
+}
+
+type nodePlace struct {
+	Addr string `json:"addr" doc:"Where the other nodes reach it, as HOST:PORT." example:"10.0.0.4:25672"`
+}
+
+// serveCluster takes nil on a single node.
+func (a *api) serveCluster(member *cluster.Node) {
+	status := func(err error) (*reply[clusterStatus], error) {
+		s := member.Status()
+		nodes := mapped(s.Nodes, func(n cluster.NodeStatus) clusterNode { return clusterNode(n) })
+		return &reply[clusterStatus]{clusterStatus{s.Leader, s.Node, s.Term, nodes}}, err
+	}
+	serve(a, operation("get-cluster", "GET /v1/cluster", "Show the cluster's leader and nodes"),
+		func(c *call, _ *none) (*reply[clusterStatus], error) {
+			return status(a.broker.Ready(c)) // a leader that has been deposed must not name itself
+		})
+	serveBody(a, operation("add-node", "PUT /v1/cluster/nodes/{id}", "Add a node, or give one that is down another address"),
+		func(c *call, node *byNode, place *nodePlace) (*reply[clusterStatus], error) {
+			return status(member.Add(c, c.who, node.ID, place.Addr))
+		})
+	serve(a, operation("remove-node", "DELETE /v1/cluster/nodes/{id}", "Remove a node"),
+		func(c *call, node *byNode) (*reply[clusterStatus], error) {
+			return status(member.Remove(c, c.who, node.ID))
+		})
+}

@@ -1,0 +1,146 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+// imageRetryPause follows an image that failed, since each attempt reads all the data.
+const imageRetryPause = 2 * time.Second
+
+// arrival is an image that has come in whole.
+type arrival struct {
+	image *store.Image
+	done  chan struct{} // closed once it is installed, or Raft has no use for it
+}
+
+// startImage sends all the data to a node that the log no longer reaches back to. The broker goes on meanwhile.
+func (g *group) startImage(m *raftpb.Message) {
+	l, office, since := g.links[m.GetTo()], g.office, g.state.roster.Version
+	if l == nil || g.term != m.GetTerm() {
+		g.raft.ReportSnapshot(m.GetTo(), raft.SnapshotFailure)
+		return
+	}
+	g.tasks.Go(func() {
+		ctx, cancel := context.WithCancel(office)
+		defer cancel()
+		defer context.AfterFunc(l.ctx, cancel)()
+		g.log.Info("sending a copy of the data", "node", l.to.Name)
+		result := raft.SnapshotFinish
+		if err := g.sendImage(ctx, l, g.greeting(l.to, since), m); err != nil {
+			result = raft.SnapshotFailure
+			g.log.Warn("cannot send a copy of the data", "node", l.to.Name, "reason", status.Convert(err).Message())
+			pause(ctx, imageRetryPause)
+		}
+		g.tell(func(g *group) {
+			if office.Err() == nil {
+				g.raft.ReportSnapshot(m.GetTo(), result)
+			}
+		})
+	})
+}
+
+func (n *Node) sendImage(ctx context.Context, l *link, hello greeting, m *raftpb.Message) error {
+	data := n.store.Snapshot()
+	defer data.Close()
+	at, err := readState(data)
+	if err != nil {
+		return err
+	}
+	m = proto.CloneOf(m)
+	m.Snapshot = at.snapshot()
+	return n.call(ctx, l.addr, imageMethod, func(s grpc.ClientStream) error {
+		send := func(part []byte) error { return s.SendMsg(wrapperspb.Bytes(part)) }
+		err := errors.Join(sendJSON(s, hello), s.SendMsg(m))
+		if err == nil {
+			err = store.SendImage(data, send)
+		}
+		if err == nil {
+			err = send(nil)
+		}
+		if err != nil && !errors.Is(err, io.EOF) { // with EOF, the cause is in the answer
+			return err
+		}
+		return s.RecvMsg(new(wrapperspb.BytesValue))
+	})
+}
+
+func (n *Node) receiveImage(s grpc.ServerStream) (err error) {
+	if _, err := n.welcome(s); err != nil {
+		return err
+	}
+	m := new(raftpb.Message)
+	if err := s.RecvMsg(m); err != nil {
+		return err
+	}
+	if !n.receiving.TryLock() {
+		return errors.New("another copy is still coming in")
+	}
+	defer n.receiving.Unlock()
+	image, err := n.store.NewImage()
+	if err != nil {
+		return err
+	}
+	if err := fill(image, s); err != nil {
+		return errors.Join(err, image.Discard())
+	}
+	a := &arrival{image, make(chan struct{})}
+	n.tell(func(g *group) { g.offer(m, a) })
+	select {
+	case <-a.done:
+		return errors.Join(image.Discard(), s.SendMsg(new(wrapperspb.BytesValue)))
+	case <-n.life.Done():
+		return errClosed // it may be half way in, so the next start clears up
+	}
+}
+
+func fill(image *store.Image, s grpc.ServerStream) error {
+	for {
+		var part wrapperspb.BytesValue
+		if err := s.RecvMsg(&part); err != nil {
+			return err
+		}
+		if len(part.GetValue()) == 0 {
+			return image.Finish()
+		}
+		if err := image.Add(part.GetValue()); err != nil {
+			return err
+		}
+	}
+}
+
+// offer lets Raft decide on an image. If it takes it, dispatch sends it on to be installed.
+func (g *group) offer(m *raftpb.Message, a *arrival) {
+	g.offered = a
+	_ = g.raft.Step(m) // as in dispatch
+	if g.advance(); g.offered != nil {
+		g.offered = nil
+		close(a.done)
+	}
+}
+
+// install replaces the data and then the log. After a crash between the two, reconcile does the second.
+func (g *group) install(a *arrival) error {
+	at, err := g.replica.install(a.image)
+	if err != nil {
+		return err
+	}
+	if err := g.entries.reset(at.position); err != nil {
+		return err
+	}
+	close(a.done)
+	g.log.Info("installed a copy of the data", "index", at.index)
+	g.tell(func(g *group) { g.applied(outcome{state: at}) })
+	return nil
+}

@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"go.etcd.io/raft/v3/raftpb"
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+const (
+	reportPause      = 250 * time.Millisecond
+	acceptPause      = 100 * time.Millisecond
+	handshakeTimeout = 10 * time.Second
+	// complaintPause spaces out the log lines about a node that is refused, which tries several times a second.
+	complaintPause = 10 * time.Second
+	// removedCode tells a node that it is no longer a member.
+	removedCode = codes.PermissionDenied
+)
+
+// greeting opens a stream.
+type greeting struct {
+	Cluster string `json:"cluster"`
+	Format  int    `json:"format"`
+	From    member `json:"from"`
+	To      uint64 `json:"to"`
+	Roster  uint64 `json:"roster"` // a version that has both nodes
+}
+
+func (n *Node) greeting(to member, since uint64) greeting {
+	v := n.view.Load()
+	self, known := v.roster.withID(n.id)
+	if !known {
+		self = member{Name: n.name, ID: n.id}
+	}
+	return greeting{Cluster: v.cluster, Format: store.Format, From: self, To: to.ID, Roster: since}
+}
+
+// servePeers sorts the connections of other nodes by what they carry.
+func (n *Node) servePeers() {
+	streams, requests := newHandoff(n.Addr()), newHandoff(n.Addr())
+	grpcServer, httpServer := n.newPeerServer(), n.newTunnelServer()
+	n.tasks.Go(func() { _ = grpcServer.Serve(streams) }) // each ends only when it is stopped
+	n.tasks.Go(func() { _ = httpServer.Serve(requests) })
+	defer grpcServer.Stop()
+	defer httpServer.Close()
+	complaints := rate.Sometimes{Interval: complaintPause}
+	n.accept(n.listener, func(socket net.Conn) {
+		conn := tls.Server(socket, n.tls)
+		if err := n.shakeHands(conn); err != nil {
+			if !errors.Is(err, io.EOF) && n.life.Err() == nil { // a health check connects and leaves
+				complaints.Do(func() {
+					n.log.Warn("refused a peer that has another DUEMQ_CLUSTER_SECRET, or is not DueMQ", "peer", socket.RemoteAddr(), "error", err)
+				})
+			}
+			sever(conn)
+			return
+		}
+		switch conn.ConnectionState().NegotiatedProtocol {
+		case amqpProtocol:
+			n.receiveAMQP(conn)
+		case httpProtocol:
+			requests.give(n.life, peerConn{conn})
+		default:
+			streams.give(n.life, peerConn{conn})
+		}
+	})
+}
+
+func (n *Node) shakeHands(conn *tls.Conn) error {
+	ctx, cancel := context.WithTimeout(n.life, handshakeTimeout)
+	defer cancel()
+	return conn.HandshakeContext(ctx)
+}
+
+// peerConn hides that a connection is TLS, which would otherwise be taken for a client's own.
+type peerConn struct{ net.Conn }
+
+func (c peerConn) Close() error {
+	sever(c.Conn)
+	return nil
+}
+
+// accept runs serve for each connection until the node stops.
+func (n *Node) accept(listener net.Listener, serve func(net.Conn)) {
+	context.AfterFunc(n.life, func() { _ = listener.Close() }) // its owner may have done so
+	defer listener.Close()
+	for n.life.Err() == nil {
+		conn, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			n.log.Error("cannot accept a connection", "addr", listener.Addr(), "error", err)
+			pause(n.life, acceptPause)
+			continue
+		}
+		n.tasks.Go(func() { serve(conn) })
+	}
+}
+
+// welcome reads a stream's greeting. The first that is addressed to an empty node makes it join that cluster.
+func (n *Node) welcome(s grpc.ServerStream) (hello greeting, err error) {
+	if err := receiveJSON(s, &hello); err != nil {
+		return hello, err
+	}
+	v := n.view.Load()
+	if v.cluster == "" && hello.To == n.id && hello.Format == store.Format && !n.hasData {
+		select {
+		case n.invited <- hello.Cluster:
+		default:
+		}
+		if v = n.await(s.Context(), func(v *view) bool { return v.cluster != "" }); v == nil {
+			return hello, errClosed
+		}
+	}
+	if err := n.admit(v, hello); err != nil {
+		n.refusals.Do(func() { n.log.Warn("refused a node", "node", hello.From.Name, "reason", status.Convert(err).Message()) })
+		return hello, err
+	}
+	n.tell(func(g *group) { g.greeted(hello) })
+	return hello, nil
+}
+
+func (n *Node) admit(v *view, hello greeting) error {
+	_, known := v.roster.withID(hello.From.ID)
+	switch {
+	case hello.Format != store.Format:
+		return status.Errorf(codes.FailedPrecondition, "%s keeps its data in format %d, and %s in format %d", n.name, store.Format, hello.From.Name, hello.Format)
+	case v.cluster == "":
+		return status.Errorf(codes.FailedPrecondition, "%s is in no cluster yet, and has not been given a place in this one", n.name)
+	case v.cluster != hello.Cluster:
+		return status.Errorf(codes.FailedPrecondition, "%s and %s belong to different clusters", n.name, hello.From.Name)
+	case !known && v.roster.Version > hello.Roster:
+		return status.Errorf(removedCode, "%s has been removed from the cluster", hello.From.Name)
+	case hello.To != n.id:
+		return status.Errorf(codes.FailedPrecondition, "%s is not the node that %s expects at its address", n.name, hello.From.Name)
+	}
+	return nil
+}
+
+// receiveRaft is the far end of a lane.
+func (n *Node) receiveRaft(s grpc.ServerStream) error {
+	hello, err := n.welcome(s)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	go func() { // it ends with the stream, which this function's return ends
+		defer cancel()
+		for {
+			m := new(raftpb.Message)
+			if s.RecvMsg(m) != nil || m.GetFrom() != hello.From.ID || m.GetType() == raftpb.MsgSnap || !n.tell(func(g *group) { g.receive(m) }) {
+				return
+			}
+		}
+	}()
+	var last report
+	var sent time.Time
+	for {
+		v := n.await(ctx, func(v *view) bool { return time.Since(sent) >= reportPause || n.report(v).Serving != last.Serving })
+		if v == nil {
+			return errClosed
+		}
+		if err := n.admit(v, hello); err != nil {
+			return err
+		}
+		last, sent = n.report(v), time.Now()
+		if err := sendJSON(s, last); err != nil {
+			return err
+		}
+	}
+}

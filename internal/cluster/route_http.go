@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"time"
+)
+
+const (
+	// originHeader is believed only on a connection from another node, which always sets it afresh.
+	originHeader = "Duemq-Origin"
+
+	idleTunnels       = 128
+	tunnelIdleTimeout = time.Minute
+	// bodyPatience keeps a client that stalls from holding a follower for ever. The leader's own limits are stricter.
+	bodyPatience = 10 * time.Minute
+)
+
+var (
+	errUndialled = errors.New("cannot reach the leader")
+	errCutOff    = errors.New("the leader was lost during this request, which may or may not have taken effect")
+)
+
+// ServeHTTP has the broker answer a request, on this node or on the leader.
+func (n *Node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	err := n.route(r.Context(), func(v *view) bool {
+		if v.local != nil {
+			return v.local.serveHTTP(w, r)
+		}
+		return n.forwardHTTP(w, r, v.upstream)
+	})
+	if err != nil {
+		unavailable(w, err)
+	}
+}
+
+// ServeHere has the broker answer a request if it is on this node, and reports whether it is.
+func (n *Node) ServeHere(w http.ResponseWriter, r *http.Request) bool {
+	local := n.view.Load().local
+	return local != nil && local.serveHTTP(w, r)
+}
+
+func (s *serving) serveHTTP(w http.ResponseWriter, r *http.Request) bool {
+	if !s.requests.TryRLock() {
+		return false
+	}
+	defer s.requests.RUnlock()
+	s.service.Handler().ServeHTTP(w, r)
+	return true
+}
+
+func unavailable(w http.ResponseWriter, reason error) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Retry-After", "1")
+	w.Header().Set("Connection", "close") // so that a body which was not read is not waited for
+	w.WriteHeader(http.StatusServiceUnavailable)
+	_ = json.NewEncoder(w).Encode(struct { // it fails only if the client has gone
+		Title  string `json:"title"`
+		Status int    `json:"status"`
+		Detail string `json:"detail"`
+	}{http.StatusText(http.StatusServiceUnavailable), http.StatusServiceUnavailable, reason.Error()})
+}
+
+func (n *Node) newTransport(u *upstream) *http.Transport {
+	transport := &http.Transport{
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			conn, err := n.dialPeer(u.ctx, u.link.addr, httpProtocol)
+			if err != nil {
+				return nil, errUndialled
+			}
+			return peerConn{conn}, nil
+		},
+		DisableCompression: true, MaxIdleConnsPerHost: idleTunnels, IdleConnTimeout: tunnelIdleTimeout,
+	}
+	context.AfterFunc(u.ctx, transport.CloseIdleConnections)
+	return transport
+}
+
+// forwardHTTP reports false if the leader could not be reached, and the request may be tried again.
+func (n *Node) forwardHTTP(w http.ResponseWriter, r *http.Request, u *upstream) bool {
+	from := origin{Remote: r.RemoteAddr, TLS: describeTLS(r.TLS)}
+	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
+		from.Local = local.String()
+	}
+	described, _ := json.Marshal(from) // it holds nothing that cannot be
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(u.ctx, cancel)()
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyPatience)) // a closed socket fails the read too
+	}
+	reached := true
+	proxy := httputil.ReverseProxy{
+		Transport: u.transport, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "leader", p.In.URL.RawQuery
+			// The proxy strips these, but they may be all that shows a client not to be local.
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+				if values, sent := p.In.Header[name]; sent {
+					p.Out.Header[name] = values
+				}
+			}
+			p.Out.Header.Set(originHeader, string(described))
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if reached = !errors.Is(err, errUndialled); reached {
+				unavailable(w, errCutOff)
+			}
+		},
+	}
+	attempt := r.WithContext(ctx)
+	attempt.Body = io.NopCloser(r.Body)
+	proxy.ServeHTTP(w, attempt)
+	return reached
+}
+
+// newTunnelServer makes the leader's end for the requests that other nodes pass on.
+func (n *Node) newTunnelServer() *http.Server {
+	return &http.Server{
+		Handler: http.HandlerFunc(n.receiveHTTP), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: tunnelIdleTimeout, IdleTimeout: 2 * tunnelIdleTimeout, // the other end closes first
+	}
+}
+
+func (n *Node) receiveHTTP(w http.ResponseWriter, r *http.Request) {
+	var from origin
+	err := json.Unmarshal([]byte(r.Header.Get(originHeader)), &from)
+	state, tlsErr := from.TLS.state()
+	if err = errors.Join(err, tlsErr); err != nil {
+		unavailable(w, err)
+		return
+	}
+	r = r.WithContext(context.WithValue(r.Context(), http.LocalAddrContextKey, tcpAddr(from.Local)))
+	r.RemoteAddr, r.TLS = from.Remote, state
+	r.Header.Del(originHeader)
+	n.ServeHTTP(w, r)
+}

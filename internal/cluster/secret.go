@@ -1,0 +1,78 @@
+package cluster
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/pbkdf2"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"math/big"
+	"net"
+	"time"
+)
+
+const (
+	certificateName = "duemq-cluster"
+	// Anybody who reaches the port sees the public key and can test guesses against it, so each guess is made slow.
+	secretRounds = 200_000
+	dialTimeout  = 2 * time.Second
+)
+
+// What a connection between nodes carries, as agreed in its TLS handshake.
+const (
+	grpcProtocol = "h2"
+	amqpProtocol = "duemq-amqp"
+	httpProtocol = "duemq-http"
+)
+
+// mutualTLS derives one key from the secret. Every node presents it, and trusts only it, as client and as server.
+// The certificate never expires, so that a wrong clock cannot split a cluster.
+func mutualTLS(secret string) (*tls.Config, error) {
+	seed, err := pbkdf2.Key(sha256.New, secret, []byte(certificateName), secretRounds, ed25519.SeedSize)
+	if err != nil {
+		return nil, err
+	}
+	key := ed25519.NewKeyFromSeed(seed)
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1),
+		Subject:      pkix.Name{CommonName: certificateName},
+		DNSNames:     []string{certificateName},
+		NotBefore:    time.Unix(0, 0),
+		NotAfter:     time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+		KeyUsage:     x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:  []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
+	}
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return nil, err
+	}
+	trusted := x509.NewCertPool()
+	trusted.AddCert(certificate)
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key, Leaf: certificate}},
+		RootCAs:      trusted,
+		ServerName:   certificateName,
+		ClientCAs:    trusted,
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+		NextProtos:   []string{grpcProtocol, amqpProtocol, httpProtocol},
+
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+	}, nil
+}
+
+// dialPeer opens a connection on which both ends have shown the secret.
+func (n *Node) dialPeer(ctx context.Context, addr, protocol string) (net.Conn, error) {
+	config := n.tls.Clone()
+	config.NextProtos = []string{protocol}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: config}
+	return dialer.DialContext(ctx, "tcp", addr)
+}

@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+const (
+	maxMembers     = 9
+	minSecretBytes = 16
+)
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	validHost = regexp.MustCompile(`^[A-Za-z0-9._:%-]{1,253}$`)
+)
+
+// Settings are a node's flags, as they were typed.
+type Settings struct {
+	ID     string // the node's name
+	Addr   string // where to listen for peers; the default is the node's own entry in Peers
+	Peers  string // NAME=HOST:PORT,...
+	Secret string
+}
+
+// Enabled reports whether the settings ask for a cluster. A secret alone does not, since it may be in every shell.
+func (s Settings) Enabled() bool { return s.ID != "" || s.Addr != "" || s.Peers != "" }
+
+// checked returns the settings tidied and complete, and the address of each peer by name.
+func (s Settings) checked() (Settings, map[string]string, error) {
+	s.ID, s.Addr, s.Secret = strings.TrimSpace(s.ID), strings.TrimSpace(s.Addr), strings.TrimSpace(s.Secret)
+	if s.ID == "" {
+		return s, nil, errors.New("a node of a cluster needs a name; give one with --node-id")
+	}
+	if err := checkName(s.ID); err != nil {
+		return s, nil, fmt.Errorf("--node-id: %w", err)
+	}
+	peers, err := parsePeers(s.Peers)
+	if err != nil {
+		return s, nil, fmt.Errorf("--peers: %w", err)
+	}
+	own, listed := peers[s.ID]
+	if s.Addr == "" {
+		s.Addr = own
+	}
+	switch {
+	case len(peers) > 0 && !listed:
+		return s, nil, fmt.Errorf("--peers must list every node, but lacks this one, %s", s.ID)
+	case s.Addr == "":
+		return s, nil, errors.New("a node of a cluster needs --peers, or --cluster-addr if it is to be added to a running one")
+	case len(s.Secret) < minSecretBytes:
+		return s, nil, fmt.Errorf("a cluster needs DUEMQ_CLUSTER_SECRET, of at least %d characters and the same on every node; "+
+			"`openssl rand -hex 32` makes one", minSecretBytes)
+	}
+	return s, peers, nil
+}
+
+func parsePeers(text string) (map[string]string, error) {
+	peers, names := map[string]string{}, map[string]string{}
+	text = strings.NewReplacer(" = ", "=", " =", "=", "= ", "=").Replace(text)
+	for entry := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		name, addr, ok := strings.Cut(entry, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q is not NAME=HOST:PORT", entry)
+		}
+		if err := checkMember(name, addr); err != nil {
+			return nil, err
+		}
+		if _, repeated := peers[name]; repeated {
+			return nil, fmt.Errorf("%s is listed twice", name)
+		}
+		if other, taken := names[addr]; taken {
+			return nil, fmt.Errorf("%s and %s both have the address %s", other, name, addr)
+		}
+		peers[name], names[addr] = addr, name
+	}
+	if len(peers) > maxMembers {
+		return nil, fmt.Errorf("a cluster has at most %d nodes", maxMembers)
+	}
+	return peers, nil
+}
+
+func checkName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("%.80q is not a node's name, which has up to 63 letters, digits, dots, hyphens and underscores", name)
+	}
+	return nil
+}
+
+func checkMember(name, addr string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	host, port, err := net.SplitHostPort(addr)
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	if err != nil || portErr != nil || number == 0 || !validHost.MatchString(host) || net.ParseIP(host).IsUnspecified() {
+		return fmt.Errorf("the address of %s, %.80q, is not a HOST:PORT at which other nodes can reach it", name, addr)
+	}
+	return nil
+}
+
+// RefuseMember keeps a single node off the data folder of a cluster's node, where it would fire the same messages as
+// the cluster and write what the others never see. A nil file system is the real one.
+func RefuseMember(files vfs.FS, dir string) error {
+	if member, _ := store.HasAnnex(files, dir); member { // a folder that cannot be read is refused when it is opened
+		return fmt.Errorf("the data folder %s belongs to a node of a cluster; start it with its --node-id, "+
+			"or if the cluster is gone for good, make it a single node's with `duemq cluster detach`", dir)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package cluster
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Role is a node's part in the cluster.
+type Role string
+
+// The roles.
+const (
+	Leader   Role = "leader"
+	Follower Role = "follower"
+	Learner  Role = "learner"  // it is catching up, and has no vote yet
+	Expected Role = "expected" // it has been added, but no node has taken its place
+)
+
+// Status is the cluster as one node sees it.
+type Status struct {
+	Node      string // the one that is speaking
+	Leader    string // empty if it knows of none
+	Term      uint64
+	Elections uint64 // the leaders that it has seen take office since it started
+	LogBytes  int64  // the size of its Raft log
+	Nodes     []NodeStatus
+}
+
+// NodeStatus describes one member. Past Lag, the fields are as it last reported them.
+type NodeStatus struct {
+	ID, Addr  string
+	Role      Role
+	Reachable bool
+	Lag       uint64 // committed entries that it is not known to hold
+
+	Version       string
+	DiskFreeBytes uint64
+	ClockOffsetMs int64 // how far its clock is ahead of the speaker's
+}
+
+// Status describes the cluster. For a nil Node, which is a single node's, it is empty.
+func (n *Node) Status() Status {
+	if n == nil {
+		return Status{}
+	}
+	v := n.view.Load()
+	s := Status{Node: n.name, Term: v.term, Elections: v.elections, LogBytes: v.logBytes}
+	commit := max(v.commit, v.peers[v.leader].Commit)
+	for _, m := range v.roster.Members {
+		p := v.peers[m.ID]
+		if m.ID == n.id {
+			p = peer{report: n.report(v), reachable: true, held: v.applied}
+		}
+		role := v.role(m)
+		if role == Leader {
+			s.Leader, p.held = m.Name, commit
+		}
+		s.Nodes = append(s.Nodes, NodeStatus{
+			ID: m.Name, Addr: n.addrOf(m), Role: role, Reachable: p.reachable, Lag: commit - min(commit, max(p.held, p.Applied)),
+			Version: p.Version, DiskFreeBytes: p.Disk.AvailBytes, ClockOffsetMs: p.clockOffset.Milliseconds(),
+		})
+	}
+	return s
+}
+
+func (v *view) role(m member) Role {
+	switch {
+	case m.ID == 0:
+		return Expected
+	case m.ID == v.leader:
+		return Leader
+	case m.Voter:
+		return Follower
+	}
+	return Learner
+}
+
+// outage says why clients cannot be served. They have not logged in, so it gives names and no addresses.
+func (n *Node) outage() error {
+	s := n.Status()
+	var voters, reached int
+	var missing []string
+	for _, node := range s.Nodes {
+		if node.Role == Leader || node.Role == Follower {
+			if voters++; node.Reachable {
+				reached++
+			}
+		}
+		if !node.Reachable {
+			missing = append(missing, node.ID)
+		}
+	}
+	absent := ""
+	if len(missing) > 0 {
+		absent = "; out of reach: " + strings.Join(missing, ", ")
+	}
+	switch {
+	case len(s.Nodes) == 0:
+		return fmt.Errorf("node %s has not joined a cluster yet; its log says what it waits for", n.name)
+	case n.view.Load().roster.Forming:
+		return fmt.Errorf("the cluster is still forming%s", absent)
+	case reached <= voters/2:
+		return fmt.Errorf("the cluster has no majority: node %s reaches %d of %d voters%s", n.name, reached, voters, absent)
+	}
+	return fmt.Errorf("node %s has no leader to pass clients to%s", n.name, absent)
+}
+
+// Ready returns nil if this node can serve a client now, and has caught up enough for another node to be stopped.
+func (n *Node) Ready() error {
+	v := n.view.Load()
+	self, _ := v.roster.withID(n.id)
+	switch {
+	case !v.open():
+		return n.outage()
+	case !self.Voter || !v.caughtUp:
+		return fmt.Errorf("node %s is catching up with the leader", n.name)
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// view is what the loop knew at one moment. It publishes one at each tick and each change of note, and never alters it.
+type view struct {
+	cluster                 string // empty until the node belongs to one
+	term, leader, elections uint64
+	applied, commit         uint64
+	logBytes                int64
+	roster                  roster
+	peers                   map[uint64]peer
+	caughtUp                bool // it has applied all that was committed when it first met a leader
+
+	reign    *reign
+	local    *serving  // the broker, if it is here
+	upstream *upstream // the way to it, if it is elsewhere
+	// closedSince is when the last of those two went. It is zero while there is one.
+	closedSince time.Time
+
+	changed chan struct{} // closed once there is a newer view
+}
+
+func (v *view) open() bool { return v.local != nil || v.upstream != nil }
+
+// report is what a node says of itself to each that is linked to it, several times a second.
+type report struct {
+	Applied uint64        `json:"applied"`
+	Commit  uint64        `json:"commit"`
+	Serving uint64        `json:"serving"` // the term in which its broker takes clients, or 0
+	Disk    vfs.DiskUsage `json:"disk"`
+	Version string        `json:"version"`
+	ClockMs int64         `json:"clock_ms"`
+}
+
+// peer is what is known of another node.
+type peer struct {
+	report
+	reachable   bool
+	clockOffset time.Duration
+
+	// Only a leader knows these.
+	held      uint64 // the last entry that it has stored
+	imaged    uint64 // the index of the image that is on its way to it
+	following bool   // it is sent entries as they come
+}
+
+func (n *Node) report(v *view) report {
+	r := report{Applied: v.applied, Commit: v.commit, Disk: *n.disk.Load(), Version: n.config.Version, ClockMs: time.Now().UnixMilli()}
+	if v.local != nil {
+		r.Serving = v.term
+	}
+	return r
+}
+
+func (g *group) publish() {
+	old := g.view.Load()
+	v := &view{
+		cluster: g.cluster, term: g.term, leader: g.leader, elections: g.elections,
+		applied: g.state.index, commit: g.raft.BasicStatus().GetCommit(), logBytes: g.entries.sizeAfter(0),
+		roster: g.state.roster, peers: g.knownPeers(), reign: g.reign, upstream: g.tendUpstream(), changed: make(chan struct{}),
+	}
+	if g.local != nil && g.local.reign == g.reign {
+		v.local = g.local
+	}
+	v.caughtUp = old.caughtUp || v.reign != nil || g.catchUpTo > 0 && v.applied >= g.catchUpTo
+	if !v.open() {
+		if v.closedSince = old.closedSince; old.open() {
+			v.closedSince = time.Now()
+		}
+	}
+	g.view.Store(v)
+	close(old.changed)
+	g.stale = false
+}
+
+func (g *group) knownPeers() map[uint64]peer {
+	peers := make(map[uint64]peer, len(g.links))
+	for id, l := range g.links {
+		peers[id] = l.peer
+	}
+	if g.leader == g.id {
+		g.raft.WithProgress(func(id uint64, _ raft.ProgressType, progress tracker.Progress) {
+			if p, linked := peers[id]; linked {
+				p.held, p.imaged, p.following = progress.Match, progress.PendingSnapshot, progress.State == tracker.StateReplicate
+				peers[id] = p
+			}
+		})
+	}
+	return peers
+}
+
+// await returns the first view that meets a condition, or nil if ctx ends or the node stops before there is one.
+func (n *Node) await(ctx context.Context, met func(*view) bool) *view {
+	for {
+		v := n.view.Load()
+		if met(v) {
+			return v
+		}
+		select {
+		case <-v.changed:
+		case <-ctx.Done():
+			return nil
+		case <-n.life.Done():
+			return nil
+		}
+	}
+}
