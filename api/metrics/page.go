@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -37,9 +38,10 @@ func (p page) sample(name, help string, kind prometheus.ValueType, value float64
 	p <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, names, nil), kind, value, values...)
 }
 
-// asText quotes a name that is not UTF-8, which AMQP allows and Prometheus does not.
+// asText quotes a name that is not UTF-8, which AMQP allows and Prometheus does not. One that starts with a quote is
+// quoted too, so that no two names come out the same.
 func asText(name string) string {
-	if utf8.ValidString(name) {
+	if utf8.ValidString(name) && !strings.HasPrefix(name, `"`) {
 		return name
 	}
 	return strconv.Quote(name)

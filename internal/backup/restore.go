@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ func Restore(r io.Reader, dir string, check func(dir string) error) (m Manifest,
 		return m, err
 	}
 	work := filepath.Join(dir, workFolder)
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.Mkdir(work, 0o700)); err != nil {
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), os.Mkdir(work, 0o700)); err != nil {
 		return m, err
 	}
 	// Only now is a broker or a second restore kept out.

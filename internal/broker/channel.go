@@ -137,7 +137,6 @@ func (ch *Channel) publish(m *message.Message, mandatory bool) error {
 		} else {
 			ch.session.core.counters.Confirmed++
 			ch.session.confirm(ch.number, ch.published)
-			ch.session.core.counters.Confirmed++
 		}
 	}
 	return nil

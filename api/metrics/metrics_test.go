@@ -1,0 +1,267 @@
+package metrics_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/internal/store"
+)
+
+type rig struct {
+	*testing.T
+	*amqp.Channel
+	server *server.Server
+}
+
+func start(t *testing.T, c server.Config) *rig {
+	t.Parallel()
+	c.DataDir, c.AMQPAddr, c.HTTPAddr = t.TempDir(), "127.0.0.1:0", "127.0.0.1:0"
+	c.Broker.Accounts = broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}
+	r := &rig{T: t}
+	var err error
+	r.server, err = server.Start(c)
+	r.must(err)
+	t.Cleanup(func() { _ = r.server.Close() })
+	connection, err := amqp.Dial("amqp://guest:guest@" + r.server.AMQPAddr().String())
+	r.must(err)
+	t.Cleanup(func() { _ = connection.Close() })
+	r.Channel, err = connection.Channel()
+	r.must(err)
+	return r
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) request(route, body string, change func(*http.Request)) (int, string) {
+	r.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	request, err := http.NewRequest(method, "http://"+r.server.HTTPAddr().String()+path, strings.NewReader(body))
+	r.must(err)
+	change(request)
+	response, err := http.DefaultClient.Do(request)
+	r.must(err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	r.must(err)
+	return response.StatusCode, string(text)
+}
+
+func asItIs(*http.Request) {}
+
+// await scrapes until the page has each of the lines.
+func (r *rig) await(lines ...string) (page string) {
+	r.Helper()
+	deadline := time.Now().Add(time.Minute)
+	for _, line := range lines {
+		for ; !strings.Contains(page, "\n"+line+"\n"); time.Sleep(5 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				r.Fatalf("no %s in\n%s", line, page)
+			}
+			_, page = r.request("GET /metrics", "", asItIs)
+		}
+	}
+	return page
+}
+
+func (r *rig) declare(name string, args amqp.Table) {
+	r.Helper()
+	_, err := r.QueueDeclare(name, true, false, false, true, args)
+	r.must(err)
+}
+
+func (r *rig) send(exchange, key string, delay int32) {
+	r.Helper()
+	r.must(r.Publish(exchange, key, false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": delay}}))
+}
+
+func (r *rig) declareDelayed(name string) {
+	r.Helper()
+	r.must(r.ExchangeDeclare(name, "x-delayed-message", true, false, false, true, amqp.Table{"x-delayed-type": "direct"}))
+}
+
+func TestEachThingThatHappensToAMessageIsCounted(t *testing.T) {
+	r := start(t, server.Config{})
+	r.must(r.Confirm(false))
+	r.declareDelayed("later")
+	r.declare("work", nil)
+	r.declare("brief", amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "tiny"})
+	r.declare("tiny", amqp.Table{"x-max-length": 0})
+	r.must(r.QueueBind("work", "work", "later", false, nil))
+	for range 4 {
+		r.send("later", "work", 1)
+	}
+	r.send("later", "work", 3_600_000)
+	r.send("later", "nowhere", 1)
+	r.send("", "nowhere", 0)
+	r.send("", "brief", 5)
+	r.await("duemq_ready_messages 4")
+	for _, settle := range []func(amqp.Delivery) error{
+		func(d amqp.Delivery) error { return d.Reject(true) },
+		func(d amqp.Delivery) error { return d.Ack(false) },
+		func(amqp.Delivery) error { return nil },
+	} {
+		d, _, err := r.Get("work", false)
+		r.must(err)
+		r.must(settle(d))
+	}
+	page := r.await(
+		"duemq_messages_published_total 8", "duemq_messages_confirmed_total 8", "duemq_messages_unroutable_total 1",
+		"duemq_messages_delay_ignored_total 1", "duemq_messages_fired_total 5", "duemq_messages_parked_total 1",
+		"duemq_messages_delivered_total 3", "duemq_messages_redelivered_total 1", "duemq_messages_acked_total 1",
+		"duemq_messages_expired_total 1", "duemq_messages_dead_lettered_total 1", "duemq_messages_dropped_total 1",
+		"duemq_lateness_seconds_count 5", `duemq_lateness_seconds_bucket{le="3600"} 5`, "duemq_oldest_overdue_seconds 0",
+		"duemq_pending_messages 1", "duemq_parked_messages 1", `duemq_exchange_pending_messages{exchange="later",vhost="/"} 1`,
+		"duemq_unacked_messages 1", `duemq_queue_ready_messages{queue="work",vhost="/"} 2`, "duemq_queues 3",
+		`duemq_connections{protocol="amqp"} 1`, `duemq_alarm{kind="memory"} 0`, "duemq_responding 1")
+	if !regexp.MustCompile(`\nduemq_fsync_duration_seconds_count [1-9]`).MatchString(page) {
+		t.Error("no sync was timed")
+	}
+}
+
+func TestOnlyTheFullestHaveSeriesAndTheirNamesStayText(t *testing.T) {
+	r := start(t, server.Config{FS: vfs.NewMem()})
+	const many = 2500 // more than one turn visits
+	for i := range many {
+		name := fmt.Sprint("x", i)
+		r.declare(name, nil)
+		r.declareDelayed(name)
+		r.send(name, "", 3_600_000)
+	}
+	for _, name := range []string{`z"} 1\`, "z\xff", `"z\xff"`} {
+		r.declare(name, nil)
+		r.send("", name, 0)
+	}
+	r.send("x999", "", 3_600_000)
+	page := r.await(fmt.Sprint("duemq_pending_messages ", many+1), fmt.Sprint("duemq_queues ", many+3), "duemq_ready_messages 3",
+		`duemq_exchange_pending_messages{exchange="x999",vhost="/"} 2`,
+		`duemq_queue_ready_messages{queue="z\"} 1\\",vhost="/"} 1`, `duemq_queue_ready_messages{queue="\"z\\xff\"",vhost="/"} 1`)
+	for _, name := range []string{"duemq_queue_ready_messages", "duemq_exchange_pending_messages"} {
+		if series := strings.Count(page, "\n"+name+"{"); series != 100 {
+			t.Errorf("%s has %d series", name, series)
+		}
+	}
+}
+
+func TestOnlyThisMachineScrapesWithoutAMonitoringLogin(t *testing.T) {
+	r := start(t, server.Config{FS: vfs.NewMem()})
+	b := r.server.Broker()
+	hash, algorithm, err := b.HashPassword(t.Context(), auth.System, "pw")
+	r.must(err)
+	for _, tag := range []auth.Tag{auth.Monitoring, auth.Management} {
+		_, err = b.PutUser(t.Context(), auth.System, auth.User{Name: string(tag), Tags: []auth.Tag{tag}, PasswordHash: hash, Algorithm: algorithm})
+		r.must(err)
+	}
+	for login, want := range map[string]int{"": 401, "guest:guest": 401, "monitoring:wrong": 401, "management:pw": 403, "monitoring:pw": 200} {
+		for _, method := range []string{"GET", "HEAD"} {
+			status, page := r.request(method+" /metrics", "", func(request *http.Request) {
+				request.Host = "broker.example"
+				if user, password, given := strings.Cut(login, ":"); given {
+					request.SetBasicAuth(user, password)
+				}
+			})
+			if status != want || strings.Contains(page, "duemq_") != (want == 200 && method == "GET") {
+				t.Errorf("%s as %q gives %d, want %d: %.200s", method, login, status, want, page)
+			}
+		}
+	}
+}
+
+// stuckJournal does not sync while its lock is held.
+type stuckJournal struct {
+	store.Journal
+	stuck sync.Mutex
+}
+
+func (j *stuckJournal) Sync() error {
+	j.stuck.Lock()
+	defer j.stuck.Unlock()
+	return j.Journal.Sync()
+}
+
+func TestAStuckBrokerIsStillScrapedAndIsNotReady(t *testing.T) {
+	journal := new(stuckJournal)
+	r := start(t, server.Config{FS: vfs.NewMem(), Journal: func(local store.Journal) store.Journal {
+		journal.Journal = local
+		return journal
+	}})
+	func() {
+		journal.stuck.Lock()
+		defer journal.stuck.Unlock()
+		r.declare("q", nil)
+		var checking sync.WaitGroup
+		defer checking.Wait()
+		checking.Go(func() {
+			for status := 0; status != http.StatusServiceUnavailable; {
+				status, _ = r.request("GET /readyz", "", asItIs)
+			}
+		})
+		r.await("duemq_responding 0", `duemq_alarm{kind="memory"} 0`)
+	}()
+	r.await("duemq_responding 1")
+}
+
+// selfSigned writes a certificate and its key into one file.
+func selfSigned(t *testing.T) server.TLSFiles {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{NotAfter: time.Unix(4e9, 0)}
+	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	key, keyErr := x509.MarshalPKCS8PrivateKey(private)
+	both := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	path := filepath.Join(t.TempDir(), "both.pem")
+	if err := errors.Join(certErr, keyErr, os.WriteFile(path, both, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return server.TLSFiles{Cert: path, Key: path}
+}
+
+func TestTheManualAndTheAlertsNameTheMetricsThatThereAre(t *testing.T) {
+	r := start(t, server.Config{HTTPSAddr: "127.0.0.1:0", TLS: selfSigned(t)})
+	bridge := fmt.Sprintf(`{"uri": "amqp://nobody:wrong@%s", "queue": "q", "exchange": "x"}`, r.server.AMQPAddr())
+	if status, text := r.request("PUT /v1/bridges/b", bridge, func(request *http.Request) { request.SetBasicAuth("guest", "guest") }); status >= 300 {
+		t.Fatal(text)
+	}
+	r.declare("q", nil)
+	r.declareDelayed("later")
+	r.send("later", "", 3_600_000)
+	page := r.await("duemq_pending_messages 1", "# TYPE duemq_bridge_last_error_timestamp_seconds gauge",
+		"duemq_tls_certificate_expiry_timestamp_seconds 4e+09")
+	names := regexp.MustCompile(`duemq_\w+`)
+	for _, file := range []string{"alerts.yml", "monitoring.md"} {
+		text, err := os.ReadFile("../../docs/" + file)
+		r.must(err)
+		for _, name := range names.FindAllString(string(text), -1) {
+			if !regexp.MustCompile(`\n(# TYPE )?` + name + `[ {]`).MatchString(page) {
+				t.Errorf("%s names %s, which is no metric", file, name)
+			}
+		}
+		for _, kind := range regexp.MustCompile(`# TYPE (duemq_\w+)`).FindAllStringSubmatch(page, -1) {
+			if file == "monitoring.md" && !strings.Contains(string(text), "`"+kind[1]+"`") {
+				t.Errorf("%s lacks %s", file, kind[1])
+			}
+		}
+	}
+}

@@ -1,0 +1,200 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/server"
+)
+
+const anyPorts = " --amqp-addr 127.0.0.1:0 --http-addr 127.0.0.1:0 "
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// logBook is a stream that a test can wait on.
+type logBook struct {
+	t    *testing.T
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logBook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBook) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// await returns the rest of the line on which a text appears.
+func (l *logBook) await(text string) string {
+	l.t.Helper()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if _, after, found := strings.Cut(l.String(), text); found {
+			rest, _, _ := strings.Cut(after, "\n")
+			return rest
+		}
+	}
+	l.t.Fatalf("no %q in\n%s", text, l)
+	return ""
+}
+
+// start is the serve command, short of taking over the process.
+func (term *terminal) start(flags string) (*logBook, error) {
+	term.t.Helper()
+	log, command := &logBook{t: term.t}, parseServe(term.t, "--data-dir "+term.t.TempDir()+anyPorts+flags)
+	c := command.server(command.logger(log))
+	c.OwnsProcess, c.Broker.Accounts.HashRounds = false, 1
+	broker, err := server.Start(c)
+	if err != nil {
+		return log, err
+	}
+	term.t.Cleanup(func() { _ = broker.Close() })
+	if term.broker = broker; broker.HTTPAddr() != nil {
+		term.t.Setenv("DUEMQ_URL", broker.HTTPAddr().String())
+		term.t.Setenv("DUEMQ_AMQP_URL", "amqp://"+broker.AMQPAddr().String())
+	}
+	return log, nil
+}
+
+func (term *terminal) serve(flags string) *logBook {
+	term.t.Helper()
+	log, err := term.start(flags)
+	must(term.t, err)
+	return log
+}
+
+func (term *terminal) cannotServe(flags, want string) {
+	term.t.Helper()
+	if _, err := term.start(flags); err == nil || !strings.Contains(err.Error(), want) {
+		term.t.Errorf("duemq serve %s: %v, want %q", flags, err, want)
+	}
+}
+
+func TestServeLogsItsLifeAsJSONAndReloadsOnAHangup(t *testing.T) {
+	term := emptyTerminal(t)
+	term.issue("broker", nil)
+	t.Setenv("DUEMQ_DEFAULT_USER", "ann")
+	t.Setenv("DUEMQ_DEFAULT_PASS", "hunter2")
+	t.Setenv("GOMAXPROCS", "2")
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	out, log, status := &logBook{t: t}, &logBook{t: t}, make(chan int, 1)
+	go func() {
+		status <- run(ctx, words("serve --log-format json --tls-cert broker.pem --tls-key broker.key"+anyPorts), client.Streams{Out: out, Err: log})
+	}()
+	web, queues := out.await("HTTPS listening on https://"), out.await("AMQP listening on amqp://")
+	t.Setenv("DUEMQ_CA_CERT", "broker.pem")
+	term.ok("list --url ann:hunter2@" + web) // HTTP has the patience for a first login, which is slow
+	term.ok("schedule q hi --delay 0 --url ann:hunter2@"+web+" --amqp-url amqp://"+queues, "Declared")
+	if self, _ := os.FindProcess(os.Getpid()); runtime.GOOS != "windows" {
+		must(t, self.Signal(syscall.SIGHUP))
+		log.await("reading the TLS files again")
+	}
+	if stop(); <-status != succeeded {
+		t.Errorf("serve failed:\n%s", log)
+	}
+	for line := range strings.Lines(log.String()) {
+		if !json.Valid([]byte(line)) || strings.Contains(line, "hunter2") {
+			t.Errorf("the log has %s", line)
+		}
+	}
+	for _, text := range []string{`"msg":"started"`, `"peer":"127.0.0.1:`, `"msg":"stopped"`} {
+		log.await(text)
+	}
+}
+
+func TestAnOpenDataFolderIsMadePrivateUnlessOthersUseIt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("there are no modes here")
+	}
+	term := emptyTerminal(t)
+	mode := func(dir string) os.FileMode {
+		info, err := os.Stat(dir)
+		must(t, err)
+		return info.Mode().Perm()
+	}
+	for _, dir := range []string{"open/lost+found", "shared/postgres"} {
+		must(t, os.MkdirAll(dir, 0o700))
+		must(t, os.Chmod(dir+"/..", 0o775))
+	}
+	term.serve("--data-dir open").await("made the data folder private")
+	term.serve("--data-dir new/data")
+	term.cannotServe("--data-dir shared", "others seem to use shared")
+	if mode("open") != 0o700 || mode("new/data") != 0o700 || mode("shared") != 0o775 {
+		t.Errorf("the modes are %v, %v and %v", mode("open"), mode("new/data"), mode("shared"))
+	}
+}
+
+func TestProfilesAreServedOnlyOnRequestAndOnLoopback(t *testing.T) {
+	term := emptyTerminal(t)
+	term.cannotServe("--pprof-addr :0", "not a loopback")
+	term.serve("--pprof-addr 127.0.0.1:0")
+	own := "http://" + term.broker.PprofAddr().String()
+	for _, c := range []struct {
+		url, host string
+		want      int
+	}{
+		{own + "/debug/pprof/goroutine", "", http.StatusOK},
+		{own + "/debug/pprof/goroutine", "rebound.example", http.StatusForbidden},
+		{own + "/debug/pprof/cmdline", "", http.StatusNotFound},
+		{"http://" + term.broker.HTTPAddr().String() + "/debug/pprof/", "", http.StatusNotFound},
+	} {
+		request, err := http.NewRequest(http.MethodGet, c.url, nil)
+		must(t, err)
+		request.Host = c.host
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		_, _ = io.Copy(io.Discard, response.Body)
+		must(t, response.Body.Close())
+		if response.StatusCode != c.want {
+			t.Errorf("%s as %q gives %d, want %d", c.url, c.host, response.StatusCode, c.want)
+		}
+	}
+}
+
+func TestDefinitionsAreImportedBeforeServingAndBadOnesStopTheStart(t *testing.T) {
+	term := emptyTerminal(t)
+	term.cannotServe("--definitions missing.json", "missing.json")
+	term.write("bad.json", `{"queues": [`)
+	term.cannotServe("--definitions bad.json", "bad.json")
+	term.write("orphan.json", `{"queues": [{"name": "q", "vhost": "nowhere", "durable": true}]}`)
+	term.cannotServe("--definitions orphan.json", "nowhere")
+	term.write("good.json", `{"queues": [{"name": "q", "vhost": "/", "durable": true}],
+		"parameters": [{"component": "shovel", "name": "old-shovel", "vhost": "/", "value": {}}]}`)
+	term.serve("--definitions good.json").await("old-shovel")
+	if _, err := term.channel().QueueDeclarePassive("q", true, false, false, false, nil); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestTailOnANewQueueLeavesNoRefusalInTheLog(t *testing.T) {
+	term := emptyTerminal(t)
+	log := term.serve("")
+	arrived := term.background("tail q --count 1")
+	term.ok("schedule q hi --delay 0")
+	if <-arrived; strings.Contains(log.String(), "refused") {
+		t.Errorf("the log is\n%s", log)
+	}
+	log.await("opened an AMQP connection")
+	log.await("closed an AMQP connection")
+}

@@ -1,0 +1,84 @@
+package scheduler
+
+import (
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/store"
+)
+
+func TestQuantilesAreTheBoundsOfTheRecentMessages(t *testing.T) {
+	var h Lateness
+	h.note(40_000)
+	earlier := h
+	if bound, _ := h.Since(earlier).Quantile(0.5); bound != 0 {
+		t.Errorf("no messages have a median of %v", bound)
+	}
+	for range 97 {
+		h.note(0)
+	}
+	h.note(1)
+	h.note(499)
+	h.note(time.Hour.Milliseconds())
+	recent := h.Since(earlier)
+	for share, want := range map[float64]time.Duration{0.5: time.Millisecond, 0.98: 2 * time.Millisecond, 0.99: 500 * time.Millisecond, 1: time.Hour} {
+		if bound, beyond := recent.Quantile(share); bound != want || beyond != (share == 1) {
+			t.Errorf("quantile %v is %v (beyond: %v), want %v", share, bound, beyond, want)
+		}
+	}
+	if recent.Count() != 100 || recent.SumMs != 3_600_500 {
+		t.Errorf("there are %d messages, %v ms late in all", recent.Count(), recent.SumMs)
+	}
+}
+
+type nowhere struct{}
+
+func (nowhere) Due(*Lane, *message.Message) {}
+
+func TestAPausedDispatcherShowsItsStallAndItsOldestMessage(t *testing.T) {
+	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer st.Close()
+	tx := st.Tx()
+	s, err := Open(tx, bodies.Open(tx), nowhere{}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	turn := func(now int64, steps int, wantStalled, wantOverdue int64) {
+		t.Helper()
+		s.Advance(now)
+		tx.Allow(steps)
+		s.Dispatch()
+		var overdue int64
+		for _, ms := range s.Backlogs() {
+			overdue = max(overdue, ms)
+		}
+		if s.StalledMs() != wantStalled || overdue != wantOverdue {
+			t.Errorf("at %d it has stalled for %d ms and is %d ms overdue, want %d and %d", now, s.StalledMs(), overdue, wantStalled, wantOverdue)
+		}
+		s.Flush()
+		if err := tx.Commit(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	turn(1000, 100, 0, 0)
+	var ids []ID
+	for _, due := range []int64{50_000, 51_000, 52_000, 900_000} {
+		ids = append(ids, s.Schedule(s.Lane("/", "x"), due, &message.Message{}))
+	}
+	turn(40_000, 0, 0, 0) // a pause is no stall while nothing is due
+	turn(60_000, 0, 59_000, 10_000)
+	s.Remove(s.Find(Pending, ids[0]))
+	turn(61_000, 0, 60_000, 10_000)
+	turn(62_000, 1, 0, 10_000) // behind, but advancing
+	turn(63_000, 100, 0, 0)
+	if h := s.Lateness(); h.Count() != 2 || h.SumMs != 22_000 {
+		t.Errorf("the lateness is %+v", h)
+	}
+}
