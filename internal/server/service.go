@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/duemq/duemq/api/amqp"
+	"github.com/duemq/duemq/api/console"
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/api/management"
 	"github.com/duemq/duemq/api/metrics"
@@ -47,6 +48,7 @@ func mount(c Config, b *broker.Broker) *site {
 	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
 	s.add(rest.NewInCluster(b, c.member, Version(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
+	s.add(console.New(console.Options{Broker: b, Gate: door, Version: Version(), Log: c.Log}), "/", "/ui", "/ui/*")
 	return s
 }
 
