@@ -123,7 +123,9 @@ func (a *api) bind(r *request) (err error) {
 	if err := a.broker.Bind(r.ctx, r.who, r.vhost(), b); err != nil {
 		return err
 	}
-	// Clients take the two parts of this relative address apart, to learn the key.
-	r.w.Header().Set("Location", url.PathEscape(b.Destination)+"/"+url.PathEscape(propertiesKey(b)))
+	// Clients take the two parts of this relative address apart, to learn the key. Some unescape it as a query, in
+	// which a plus is a space.
+	location := url.PathEscape(b.Destination) + "/" + url.PathEscape(propertiesKey(b))
+	r.w.Header().Set("Location", strings.ReplaceAll(location, "+", "%2B"))
 	return r.stored(true, nil)
 }
