@@ -27,6 +27,8 @@ const patience = 3 * time.Minute
 type broker struct {
 	url     string // spells out every part, because clients fill in gaps differently
 	product string
+	// managementURL is known only of a DueMQ that the test started.
+	managementURL string
 }
 
 // openBroker returns the broker at DUEMQ_CONFORMANCE_URL, or else a DueMQ that
@@ -35,7 +37,7 @@ func openBroker(t *testing.T) broker {
 	t.Helper()
 	address := os.Getenv("DUEMQ_CONFORMANCE_URL")
 	if address == "" {
-		address = startDueMQ(t)
+		return openManagedBroker(t)
 	}
 	uri, err := amqp.ParseURI(address)
 	if err != nil {
@@ -57,8 +59,13 @@ func openBroker(t *testing.T) broker {
 	return b
 }
 
-func startDueMQ(t *testing.T) (address string) {
+// openManagedBroker starts a DueMQ that lasts as long as the test. Tests of the
+// management API close connections and delete users, so they run nowhere else.
+func openManagedBroker(t *testing.T) broker {
 	t.Helper()
+	if os.Getenv("DUEMQ_CONFORMANCE_URL") != "" {
+		t.Skip("needs the management API of a DueMQ that the test has started")
+	}
 	s, err := server.Start(server.Config{DataDir: t.TempDir(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0"})
 	if err != nil {
 		t.Fatalf("start DueMQ: %v", err)
@@ -68,7 +75,7 @@ func startDueMQ(t *testing.T) (address string) {
 			t.Errorf("stop DueMQ: %v", err)
 		}
 	})
-	return "amqp://guest:guest@" + s.AMQPAddr().String() + "/"
+	return broker{url: "amqp://guest:guest@" + s.AMQPAddr().String() + "/%2F", product: "DueMQ", managementURL: "http://" + s.HTTPAddr().String()}
 }
 
 // run runs a client against the broker and returns what it printed, or fails
@@ -82,6 +89,7 @@ func (b broker) run(t *testing.T, program string, args ...string) string {
 	// the client to some other broker.
 	cmd.Env = []string{
 		"AMQP_URL=" + b.url,
+		"MANAGEMENT_URL=" + b.managementURL,
 		"JOB_PREFIX=interop." + rand.Text(),
 		"PATH=" + os.Getenv("PATH"),
 		"HOME=" + t.TempDir(),
