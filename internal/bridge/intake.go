@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -50,7 +51,7 @@ func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Addres
 	ctx, stopGathering := context.WithCancel(ctx)
 	defer stopGathering()
 	r.sides.Go(func() { r.gather(ctx, conn, deliveries, batches) })
-	for {
+	for began := time.Now(); ; began = keepGap(began) {
 		select {
 		case <-r.stopping:
 			return ch.Close() // by its answer, the remote has taken every ack

@@ -39,7 +39,7 @@ func TestAMissingExchangeIsAnOutageAndParksNothing(t *testing.T) {
 }
 
 func checkMissingExchange(s *site) {
-	s.declareQueue(s.name+".jobs", "amq.fanout", "", nil)
+	must(s.t, s.channel.QueueBind(s.name+".jobs", "", "amq.fanout", false, nil))
 	must(s.t, s.channel.ExchangeDelete(s.name+".due", false, false))
 	for _, body := range []string{"1", "2", "3"} {
 		s.send(body)

@@ -21,6 +21,16 @@ const (
 	logEvery = 30 * time.Second
 )
 
+// batchGap is the least time from one batch of a side to its next. Each costs a sync, so without it a steady trickle
+// would take as much CPU as a flood.
+const batchGap = 3 * time.Millisecond
+
+// keepGap waits until the next batch may begin, and returns that time.
+func keepGap(last time.Time) time.Time {
+	time.Sleep(batchGap - time.Since(last))
+	return time.Now()
+}
+
 // errStartOver ends a connection for no fault of the remote, so the next needs no back-off.
 var errStartOver = errors.New("the connection starts over")
 

@@ -30,6 +30,7 @@ type sender struct {
 	flights     []*flight // those that are published come first
 	flying      int       // how many those are
 	flyingBytes int
+	tookAt      time.Time
 
 	conn    *remote.Conn
 	watch   *watch
@@ -111,6 +112,7 @@ func (s *sender) serveChannel(ctx context.Context) error {
 }
 
 func (s *sender) take(ctx context.Context) error {
+	s.tookAt = keepGap(s.tookAt)
 	taken, err := s.link.Take(ctx)
 	for i := range taken {
 		s.flights = append(s.flights, &flight{Outgoing: &taken[i]})
