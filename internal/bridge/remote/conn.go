@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -107,7 +108,7 @@ func (c *Conn) Explain(err error) error {
 	switch {
 	case ok && exception.Server:
 		return &Refusal{exception.Code, exception.Reason}
-	case ok && exception.Code == amqp.AccessRefused && (cause == nil || errors.Is(cause, io.EOF)):
+	case ok && exception.Code == amqp.AccessRefused && !errors.Is(cause, os.ErrDeadlineExceeded):
 		return errors.New("the remote refused the login: " + exception.Reason) // which it does by hanging up
 	case errors.Is(cause, io.EOF):
 		return errors.New("the remote closed the connection")
