@@ -37,10 +37,15 @@ type client struct {
 
 func start(t *testing.T, adjust ...func(*management.Node)) client {
 	t.Helper()
+	return startOn(t, vfs.NewMem(), adjust...)
+}
+
+func startOn(t *testing.T, files vfs.FS, adjust ...func(*management.Node)) client {
+	t.Helper()
 	t.Parallel()
 	c := client{T: t, user: "guest", clockMs: new(atomic.Int64)}
 	c.clockMs.Store(1_800_000_000_000)
-	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
+	st, err := store.Open(store.Options{Dir: "data", FS: files})
 	c.must(err)
 	b, err := broker.Open(st, broker.Options{
 		Now:      func() time.Time { return time.UnixMilli(c.clockMs.Load()) },

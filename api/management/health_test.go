@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/duemq/duemq/api/management"
 )
 
@@ -26,6 +28,22 @@ func TestHealthChecksFailWithWhatIsMissing(t *testing.T) {
 	c.pass(time.Second)
 	c.get("/nodes").has(`[{"name":"duemq@test","uptime":1000,"mem_alarm":false},{"name":"b","running":true,"uptime":null},{"running":false}]`)
 	c.addUser("ann", "management").get("/nodes").has(`[{"name":"duemq@test","uptime":null},{},{}]`)
+}
+
+// lowDisk has too little room for publishers, but enough for other changes.
+type lowDisk struct{ vfs.FS }
+
+func (lowDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{TotalBytes: 1 << 30, UsedBytes: 1<<30 - 60<<20, AvailBytes: 60 << 20}, nil
+}
+
+func TestAnAlarmFailsItsCheckAndRefusesAPublish(t *testing.T) {
+	c := startOn(t, lowDisk{vfs.NewMem()})
+	c.declare("q")
+	c.do(publishToDefault, `{"routing_key":"q","payload":"","payload_encoding":"string"}`).says(503, "disk")
+	c.get("/health/checks/alarms").is(503).has(`{"status":"failed","alarms":[{"node":"duemq@test","resource":"disk"}]}`)
+	c.get("/nodes/duemq@test").has(`{"disk_free_alarm":true,"mem_alarm":false}`)
+	c.take("q", "ack_requeue_false").equals(`[]`)
 }
 
 func TestWhatDueMQLacksIsEmptyAndRefusesChanges(t *testing.T) {
