@@ -165,7 +165,7 @@ func (c *core) loadDefinitions() {
 
 func (v *vhost) load() error {
 	for key, value := range v.core.definitions(policyKind, v.name) {
-		p, err := readPolicy(v.name, key, value).compile()
+		p, err := compilePolicy(readPolicy(v.name, key, value))
 		if err != nil {
 			return err
 		}

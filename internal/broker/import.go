@@ -72,7 +72,7 @@ func (im *importation) compile() error {
 		im.grants = append(im.grants, g)
 	}
 	for _, p := range im.Policies {
-		compiled, err := p.compile()
+		compiled, err := compilePolicy(p)
 		if err != nil {
 			return err
 		}

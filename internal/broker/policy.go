@@ -45,8 +45,8 @@ type policy struct {
 	forExchanges *exchange.Policy
 }
 
-// compile checks a policy. It needs nothing of the loop.
-func (p Policy) compile() (_ *policy, err error) {
+// compilePolicy checks a policy. It needs nothing of the loop.
+func compilePolicy(p Policy) (_ *policy, err error) {
 	p.ApplyTo = cmp.Or(p.ApplyTo, ToAll)
 	if err := cmp.Or(checkName("policy", p.Name), refusal.CheckArgsSize(p.Definition)); err != nil {
 		return nil, err
@@ -116,7 +116,7 @@ func (b *Broker) PutPolicy(ctx context.Context, who *auth.Identity, p Policy) (c
 	if err := cmp.Or(who.NeedTag(auth.Policymaker), mayEnter(who, p.VHost)); err != nil {
 		return false, err
 	}
-	compiled, err := p.compile()
+	compiled, err := compilePolicy(p)
 	if err != nil {
 		return false, err
 	}

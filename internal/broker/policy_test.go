@@ -199,7 +199,7 @@ func TestABadPolicyIsRefusedByName(t *testing.T) {
 	r := newSimRig(t, Options{})
 	good := simArgs("max-length", 1)
 	for want, p := range map[string]Policy{
-		"'max-lenght'":         {Name: "p", Definition: simArgs("max-lenght", 1)},
+		"'max-size'":           {Name: "p", Definition: simArgs("max-size", 1)},
 		"'ha-mode'":            {Name: "p", Definition: simArgs("ha-mode", "all")},
 		"'max-length'":         {Name: "p", Definition: simArgs("max-length", "10")},
 		"'expires'":            {Name: "p", Definition: simArgs("expires", 0)},

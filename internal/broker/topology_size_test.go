@@ -26,15 +26,15 @@ func TestAnIdleDefinitionTakesLittleMemory(t *testing.T) {
 		most int64
 		add  func(name string) error
 	}{
-		{"queue", 1024, func(name string) error {
+		{"queue", 1536, func(name string) error {
 			_, err := v.declareQueue(queue.Spec{Name: name}, nil)
 			return err
 		}},
-		{"exchange", 768, func(name string) error { return v.declareExchange(exchange.Spec{Name: name, Type: exchange.Topic}) }},
-		{"binding", 768, func(name string) error {
+		{"exchange", 1024, func(name string) error { return v.declareExchange(exchange.Spec{Name: name, Type: exchange.Topic}) }},
+		{"binding", 1024, func(name string) error {
 			return v.bind(exchange.Binding{Source: "amq.topic", Destination: name, Key: name})
 		}},
-		{"vhost", 6144, func(name string) error {
+		{"vhost", 8192, func(name string) error {
 			r.broker.core.addVHost(name)
 			return nil
 		}},

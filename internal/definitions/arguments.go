@@ -105,6 +105,20 @@ func readNumber(text string) (wire.Value, error) {
 	return wire.Value{}, invalid("has the number %.40s, which does not fit 64 bits", text)
 }
 
+// settings is the table with each whole double made an integer. No setting of a queue or a policy is a fraction, and some
+// tools write every number as one.
+func (a Arguments) settings() (table wire.Table) {
+	for name, v := range wire.Table(a).All() {
+		if f, ok := v.Float(); ok && isWhole(f) {
+			v = wire.Int64(int64(f))
+		}
+		table = table.Append(string(name), v)
+	}
+	return table
+}
+
+func isWhole(f float64) bool { return f == math.Trunc(f) && math.Abs(f) <= 1<<53 }
+
 // MarshalJSON writes the first of the fields that share a name, and U+FFFD for bytes that are not UTF-8.
 func (a Arguments) MarshalJSON() ([]byte, error) { return appendTable(nil, wire.Table(a)), nil }
 

@@ -131,7 +131,7 @@ func TestOneFaultRefusesTheWholeFileAndIsNamed(t *testing.T) {
 		{"bindings", `{"vhost":"/","source":"old","destination":"none","destination_type":"queue"}`, "no queue 'none'"},
 		{"bindings", `{"vhost":"/","source":"old","destination":"old"}`, "destination_type"},
 		{"bindings", `{"vhost":"/","source":"amq.match","destination":"old","destination_type":"queue","arguments":{"x-match":"some"}}`, "x-match"},
-		{"policies", `{"vhost":"/","name":"bad","pattern":"","definition":{"max-lenght":1}}`, "'max-lenght' for policy 'bad'"},
+		{"policies", `{"vhost":"/","name":"bad","pattern":"","definition":{"max-size":1}}`, "'max-size' for policy 'bad'"},
 		{"policies", `{"vhost":"/","name":"bad","definition":{"max-length":1}}`, "has no pattern"},
 		{"permissions", `{"vhost":"/","user":"nobody"}`, "user 'nobody'"},
 		{"permissions", `{"vhost":"/","user":"u","read":"("}`, "read pattern of user 'u'"},
@@ -182,11 +182,11 @@ func TestOnlyAnAdministratorImportsAndExports(t *testing.T) {
 	expectLines(t, []string{fmt.Sprint(importing), fmt.Sprint(exporting)}, "administrator", "administrator")
 }
 
-func TestAFileAsWindowsSavesItIsTheSameFile(t *testing.T) {
+func TestAFileAsWindowsOrAnotherToolSavesItIsTheSameFile(t *testing.T) {
 	text := rabbitMQ3(t)
 	plain, err := definitions.Parse([]byte(text), "")
 	must(t, err)
-	saved, err := definitions.Parse([]byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")), "")
+	saved, err := definitions.Parse([]byte("\ufeff"+strings.NewReplacer("\n", "\r\n", "60000", "6e4", `"priority": 2`, `"priority": 2.0`, ": 10}", ": 10.0}").Replace(text)), "")
 	if must(t, err); fmt.Sprint(saved) != fmt.Sprint(plain) {
 		t.Errorf("got %v", saved)
 	}

@@ -27,7 +27,7 @@ func Decode(data []byte, into any) error {
 	case start[0] != '{':
 		return invalid("expected a JSON object in UTF-8, but the text starts with %+q", start[:1])
 	}
-	err := json.Unmarshal(data, into)
+	err := json.Unmarshal(data, into, wholeNumbers)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return invalid("invalid JSON at %s: %v", place(data, syntax.ByteOffset), syntax.Err)
 	}
@@ -36,6 +36,16 @@ func Decode(data []byte, into any) error {
 	}
 	return err
 }
+
+// wholeNumbers lets an int be written as 1.0.
+var wholeNumbers = json.WithUnmarshalers(json.UnmarshalFunc(func(text []byte, n *int) error {
+	var f float64
+	if json.Unmarshal(text, &f) != nil || !isWhole(f) {
+		return invalid("must be a whole number")
+	}
+	*n = int(f)
+	return nil
+}))
 
 func place(data []byte, offset int64) string {
 	before := data[:min(offset, int64(len(data)))]

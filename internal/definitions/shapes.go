@@ -23,10 +23,11 @@ func VHostOf(h broker.VHost) VHost { return VHost{h.Name, h.Description, h.Tags,
 
 // Spec is the vhost as the broker takes it.
 func (h VHost) Spec() broker.VHost {
+	spec := broker.VHost{Name: h.Name, Description: h.Description, Tags: h.Tags, DefaultQueueType: h.DefaultQueueType}
 	if h.DefaultQueueType == "undefined" { // as Erlang says none
-		h.DefaultQueueType = ""
+		spec.DefaultQueueType = ""
 	}
-	return broker.VHost{Name: h.Name, Description: h.Description, Tags: h.Tags, DefaultQueueType: h.DefaultQueueType}
+	return spec
 }
 
 // User is an account. RabbitMQ cannot check one of DueMQ's slow hashes, so that has a field which RabbitMQ ignores: it
@@ -96,7 +97,7 @@ func PolicyOf(p broker.Policy) Policy {
 // Spec is the policy as the broker takes it.
 func (p Policy) Spec() broker.Policy {
 	return broker.Policy{
-		VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: wire.Table(p.Definition),
+		VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition.settings(),
 	}
 }
 
@@ -117,7 +118,7 @@ func QueueOf(q queue.Spec) Queue {
 
 // Spec is the queue as the broker takes it. A type becomes the x-queue-type argument, unless that is there.
 func (q Queue) Spec() queue.Spec {
-	args := wire.Table(q.Arguments)
+	args := q.Arguments.settings()
 	if _, named := args.Get(queue.ArgType); !named && q.Type != "" {
 		args = args.With(queue.ArgType, wire.String(typeName(q.Type)))
 	}
