@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -139,6 +140,11 @@ func TestAnOpenDataFolderIsMadePrivateUnlessOthersUseIt(t *testing.T) {
 	}
 	term.serve("--data-dir open").await("made the data folder private")
 	term.serve("--data-dir new/data")
+	must(t, errors.Join(os.Mkdir("volume", 0o700), os.Chmod("volume", 0o777|os.ModeSticky)))
+	for range 2 {
+		term.serve("--data-dir volume").await("cannot be made private")
+		must(t, term.broker.Close())
+	}
 	term.cannotServe("--data-dir shared", "others seem to use shared")
 	if mode("open") != 0o700 || mode("new/data") != 0o700 || mode("shared") != 0o775 {
 		t.Errorf("the modes are %v, %v and %v", mode("open"), mode("new/data"), mode("shared"))

@@ -42,7 +42,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheFile(t *testing.T) {
 		park_size = 2_000_000
 		log_level = ""
 		[log]
-		format = "json"`)
+		format = "JSON"`)
 	t.Setenv("DUEMQ_CONFIG", "duemq.toml")
 	t.Setenv("DUEMQ_AMQP_ADDR", "variable:1")
 	t.Setenv("DUEMQ_HTTP_ADDR", "variable:2")

@@ -62,7 +62,7 @@ func Resolve(ctx *kong.Context) (strays []string, err error) {
 		}
 	}
 	ctx.AddResolver(kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-		if value := os.Getenv(Variable(flag)); value != "" && slices.Contains(flags, flag) {
+		if value := foldChoice(flag, os.Getenv(Variable(flag))); value != "" && slices.Contains(flags, flag) {
 			if err := check(flag, value); err != nil {
 				return nil, fmt.Errorf("%s: %w", Variable(flag), err)
 			}
@@ -82,6 +82,14 @@ func filePath(ctx *kong.Context, flags []*kong.Flag) string {
 		return path
 	}
 	return os.Getenv(Variable(flag))
+}
+
+// foldChoice lets one of a fixed few values be written in capitals, as log levels often are.
+func foldChoice(flag *kong.Flag, value string) string {
+	if flag.Enum == "" {
+		return value
+	}
+	return strings.ToLower(strings.TrimSpace(value))
 }
 
 // check tries a value, so that the caller can say where a bad one came from.

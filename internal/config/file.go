@@ -127,7 +127,7 @@ func asTyped(flag *kong.Flag, value any) (string, error) {
 	isText := flag.Target.Kind() == reflect.String && flag.Target.Type() != reflect.TypeFor[Address]()
 	switch v := value.(type) {
 	case string:
-		return v, nil
+		return foldChoice(flag, v), nil
 	case int64, bool:
 		if !isText {
 			return fmt.Sprint(v), nil

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -26,7 +27,7 @@ func prepareFolder(dir string, log *slog.Logger) error {
 		return fmt.Errorf("the data folder must be private, but others seem to use %s; choose a folder of its own with --data-dir, or run chmod 700 on it", dir)
 	}
 	was := fmt.Sprintf("%04o", info.Mode().Perm())
-	if err := os.Chmod(dir, info.Mode()&^0o077); err != nil {
+	if err := closeToOthers(dir, info.Mode()); err != nil {
 		// A volume that is mounted into a container often belongs to root, and is writable through a group.
 		log.Warn("the data folder is open to other users, and cannot be made private; choose a folder inside it", "data_dir", dir, "mode", was, "error", err)
 		return nil
@@ -35,9 +36,16 @@ func prepareFolder(dir string, log *slog.Logger) error {
 	return nil
 }
 
+func closeToOthers(dir string, mode fs.FileMode) error {
+	if mode&fs.ModeSticky != 0 {
+		return errors.New("its sticky bit says that it is meant for everybody")
+	}
+	return os.Chmod(dir, mode&^0o077)
+}
+
 // isShared recognises such folders as /tmp and /var/lib, which closing would break other programs.
 func isShared(dir string, mode fs.FileMode) bool {
-	if _, err := os.Stat(filepath.Join(dir, "LOCK")); err == nil && mode&fs.ModeSticky == 0 {
+	if _, err := os.Stat(filepath.Join(dir, "LOCK")); err == nil {
 		return false
 	}
 	entries, _ := os.ReadDir(dir) // the store reports a folder that cannot be read
