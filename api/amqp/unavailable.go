@@ -18,11 +18,13 @@ func TurnAway(socket net.Conn, version string, reason error) {
 	if frames.ReadProtocolHeader() != nil {
 		return
 	}
+	offer := greeting(version)
+	offer.Mechanisms = mechanisms((&connection{socket: socket}).tlsState())
 	for _, step := range []struct {
 		say    []byte
 		answer wire.MethodID
 	}{
-		{wire.AppendMethod(nil, 0, new(greeting(version))), wire.IDConnectionStartOk},
+		{wire.AppendMethod(nil, 0, &offer), wire.IDConnectionStartOk},
 		{wire.AppendMethod(nil, 0, &wire.ConnectionTune{ChannelMax: channelMax, FrameMax: wire.DefaultFrameMax}), wire.IDConnectionOpen},
 		{wire.AppendMethod(nil, 0, closeFor(0, refusal.New(refusal.Unavailable, "%s", reason), wire.IDConnectionOpen)), wire.IDConnectionCloseOk},
 	} {

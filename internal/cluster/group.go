@@ -113,6 +113,7 @@ func (n *Node) tell(f func(*group)) bool {
 }
 
 func (g *group) run() (err error) {
+	defer g.publishEnd()
 	defer catchRaft(&err)
 	g.tasks.Go(func() { g.fail(g.appendAll()) })
 	g.tasks.Go(func() { g.fail(g.applyAll()) })

@@ -60,6 +60,9 @@ func (n *Node) Remove(ctx context.Context, who *auth.Identity, name string) erro
 		if !exists {
 			return v.roster, refusal.New(refusal.NotFound, "the cluster has no node %.80q", name)
 		}
+		if other, busy := v.roster.find(func(other member) bool { return other.Leaving && other.Name != name }); busy && m.ID == n.id {
+			return v.roster, refusal.New(refusal.Conflict, "node %s is still being removed", other.Name)
+		}
 		if !n.hasMajority(v, v.roster.without(name)) {
 			return v.roster, refusal.New(refusal.Conflict, "without %s, the nodes that can be reached would not be a majority", name)
 		}
@@ -129,6 +132,7 @@ func (n *Node) steward(ctx context.Context) {
 			switch p := v.peers[m.ID]; {
 			case m.Leaving && !n.hasMajority(v, v.roster.without(m.Name)):
 			case m.Leaving && m.ID == n.id:
+				pause(ctx, reportPause) // a node that has yet to apply a change of the roster will not take over
 				return
 			case m.Leaving:
 				n.amend(ctx, m, "removed a node", func(r roster) roster { return r.without(m.Name) })

@@ -41,11 +41,15 @@ type Config struct {
 
 	// AMQP yields this node's own clients. The Node closes it, unless Start fails.
 	AMQP net.Listener
+	// MaxClients is how many of them may wait or be passed on at a time.
+	MaxClients int
 	// Serve starts a broker on a store each time that the node comes to lead. The listener yields every node's clients.
 	Serve func(n *Node, st *store.Store, amqp net.Listener) (Service, error)
 	// TurnAway tells an AMQP client why it cannot be served.
 	TurnAway func(client net.Conn, reason error)
 
+	// Bound puts on the requests that other nodes pass on the same limits as on this node's own.
+	Bound func(http.Handler) http.Handler
 	// TimeSync runs each sync of the log, so that it can be measured.
 	TimeSync func(sync func() error) error
 
@@ -126,7 +130,7 @@ func Start(c Config) (_ *Node, err error) {
 	n.tasks.Go(func() { n.fail(n.run(g)) })
 	n.tasks.Go(n.lead)
 	n.tasks.Go(n.servePeers)
-	n.tasks.Go(func() { n.accept(c.AMQP, n.routeAMQP) })
+	n.tasks.Go(n.serveClients)
 	return n, nil
 }
 

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -21,6 +22,7 @@ const (
 	reportPause      = 250 * time.Millisecond
 	acceptPause      = 100 * time.Millisecond
 	handshakeTimeout = 10 * time.Second
+	mostHandshakes   = 256
 	// complaintPause spaces out the log lines about a node that is refused, which tries several times a second.
 	complaintPause = 10 * time.Second
 	// removedCode tells a node that it is no longer a member.
@@ -53,10 +55,15 @@ func (n *Node) servePeers() {
 	n.tasks.Go(func() { _ = httpServer.Serve(requests) })
 	defer grpcServer.Stop()
 	defer httpServer.Close()
-	complaints := rate.Sometimes{Interval: complaintPause}
+	complaints, handshakes := rate.Sometimes{Interval: complaintPause}, memory.Quota{Most: mostHandshakes}
 	n.accept(n.listener, func(socket net.Conn) {
+		if !handshakes.Take() { // a node tries again
+			sever(socket)
+			return
+		}
 		conn := tls.Server(socket, n.tls)
-		if err := n.shakeHands(conn); err != nil {
+		err := n.shakeHands(conn)
+		if handshakes.Give(1); err != nil {
 			if !errors.Is(err, io.EOF) && n.life.Err() == nil { // a health check connects and leaves
 				complaints.Do(func() {
 					n.log.Warn("refused a peer that has another DUEMQ_CLUSTER_SECRET, or is not DueMQ", "peer", socket.RemoteAddr(), "error", err)

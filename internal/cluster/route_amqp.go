@@ -6,16 +6,20 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"time"
 
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/wire"
 )
 
 const (
 	maxOriginBytes = 1 << 20
-	relayBytes     = 32 << 10
+	// mostRefusals clients at a time are told that they are too many. Others are only closed.
+	mostRefusals = 32
+	relayBytes   = 32 << 10
 	// deathNotice is how long the news of a leader's death may trail the end of a client's tunnel to it.
 	deathNotice = 250 * time.Millisecond
 	// farewellTimeout is how long a client has to read the last of what it was sent.
@@ -24,6 +28,24 @@ const (
 
 // secured is a client's connection that is TLS, here or at another node.
 type secured interface{ ConnectionState() tls.ConnectionState }
+
+// serveClients takes this node's own AMQP clients. Each that it passes on costs two descriptors, and the store must not
+// be left without.
+func (n *Node) serveClients() {
+	clients, refusals := memory.Quota{Most: n.config.MaxClients}, memory.Quota{Most: mostRefusals}
+	n.accept(n.config.AMQP, func(client net.Conn) {
+		switch {
+		case clients.Take():
+			defer clients.Give(1)
+			n.routeAMQP(client)
+		case refusals.Take():
+			defer refusals.Give(1)
+			n.turnAway(client, fmt.Errorf("node %s passes on at most %d connections; connect to another", n.name, clients.Most))
+		default:
+			sever(client)
+		}
+	})
+}
 
 // routeAMQP gives a client to the broker here, or relays its bytes to the leader on a connection of their own, so that
 // TCP holds back that client and no other.
@@ -35,10 +57,14 @@ func (n *Node) routeAMQP(client net.Conn) {
 		return n.forwardAMQP(client, v.upstream)
 	})
 	if err != nil {
-		defer sever(client)
-		defer context.AfterFunc(n.life, func() { sever(client) })()
-		n.config.TurnAway(client, err)
+		n.turnAway(client, err)
 	}
+}
+
+func (n *Node) turnAway(client net.Conn, reason error) {
+	defer sever(client)
+	defer context.AfterFunc(n.life, func() { sever(client) })()
+	n.config.TurnAway(client, reason)
 }
 
 // forwardAMQP reports false if the leader could not be reached, and the client is as it was.

@@ -123,7 +123,7 @@ func (n *Node) forwardHTTP(w http.ResponseWriter, r *http.Request, u *upstream) 
 // newTunnelServer makes the leader's end for the requests that other nodes pass on.
 func (n *Node) newTunnelServer() *http.Server {
 	return &http.Server{
-		Handler: http.HandlerFunc(n.receiveHTTP), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
+		Handler: n.config.Bound(http.HandlerFunc(n.receiveHTTP)), ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: tunnelIdleTimeout, IdleTimeout: 2 * tunnelIdleTimeout, // the other end closes first
 	}
 }

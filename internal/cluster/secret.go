@@ -16,10 +16,11 @@ import (
 
 const (
 	certificateName = "duemq-cluster"
-	// Anybody who reaches the port sees the public key and can test guesses against it, so each guess is made slow.
-	secretRounds = 200_000
-	dialTimeout  = 2 * time.Second
+	dialTimeout     = 2 * time.Second
 )
+
+// secretRounds makes each guess at the secret slow, since anybody who reaches the port sees the public key.
+var secretRounds = 200_000
 
 // What a connection between nodes carries, as agreed in its TLS handshake.
 const (

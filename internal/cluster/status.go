@@ -95,6 +95,8 @@ func (n *Node) outage() error {
 		absent = "; out of reach: " + strings.Join(missing, ", ")
 	}
 	switch {
+	case n.life.Err() != nil:
+		return errClosed
 	case len(s.Nodes) == 0:
 		return fmt.Errorf("node %s has not joined a cluster yet; its log says what it waits for", n.name)
 	case n.view.Load().roster.Forming:

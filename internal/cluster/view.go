@@ -81,6 +81,13 @@ func (g *group) publish() {
 	g.stale = false
 }
 
+// publishEnd leaves a view that offers no way to a broker.
+func (g *group) publishEnd() {
+	old := g.view.Load()
+	g.view.Store(&view{cluster: g.cluster, term: g.term, roster: old.roster, changed: make(chan struct{})})
+	close(old.changed)
+}
+
 func (g *group) knownPeers() map[uint64]peer {
 	peers := make(map[uint64]peer, len(g.links))
 	for id, l := range g.links {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/duemq/duemq/api/amqp"
 	"github.com/duemq/duemq/api/gate"
+	"github.com/duemq/duemq/api/limit"
+	"github.com/duemq/duemq/api/management"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
@@ -24,7 +26,8 @@ func startMember(c Config, amqpListener, httpListener net.Listener) (node, error
 	led := c // the config of its services, which start one after the other
 	n, err := cluster.Start(cluster.Config{
 		Settings: c.Cluster, Store: c.storeOptions(), Version: Version(), Log: c.Log, TimeSync: c.syncTimes.Measure, LogBytes: c.RaftLogBytes,
-		AMQP:     amqpListener,
+		AMQP: amqpListener, MaxClients: (c.Broker.Limits.Shares.Connections.Most + 1) / 2,
+		Bound:    func(h http.Handler) http.Handler { return limit.Bodies(h, c.Broker.Limits.Shares) },
 		TurnAway: func(client net.Conn, reason error) { amqp.TurnAway(client, Version(), reason) },
 		Serve: func(n *cluster.Node, st *store.Store, clients net.Listener) (cluster.Service, error) {
 			led.member = n
@@ -126,4 +129,12 @@ func (s *Server) Cluster() *cluster.Node {
 		return m.Node
 	}
 	return nil
+}
+
+// members lists a cluster's nodes under the names that the management API gives them.
+func (c Config) members() (all []management.Member) {
+	for _, n := range c.member.Status().Nodes {
+		all = append(all, management.Member{Name: nodeName(n.ID), Running: n.Reachable})
+	}
+	return all
 }

@@ -16,8 +16,14 @@ func (c Config) describe() management.Node {
 		{Protocol: "amqp", Addr: s.AMQPAddr()}, {Protocol: "amqp/ssl", Addr: s.AMQPSAddr()},
 		{Protocol: "http", Addr: s.HTTPAddr()}, {Protocol: "https", Addr: s.HTTPSAddr()},
 	}
-	return management.Node{
-		Name: "duemq@" + cmp.Or(host, "localhost"), Version: Version(), CertificateExpiry: s.certificateExpiry(),
+	node := management.Node{
+		Name: nodeName(cmp.Or(host, "localhost")), Version: Version(), CertificateExpiry: s.certificateExpiry(),
 		Listeners: slices.DeleteFunc(listeners, func(l management.Listener) bool { return l.Addr == nil }),
 	}
+	if c.member != nil {
+		node.Name, node.Members = nodeName(c.member.Status().Node), c.members
+	}
+	return node
 }
+
+func nodeName(host string) string { return "duemq@" + host }

@@ -1,0 +1,156 @@
+package cluster
+
+import (
+	"encoding/json"
+	"math"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+	"pgregory.net/rapid"
+
+	"github.com/duemq/duemq/internal/store"
+)
+
+type failer interface {
+	Helper()
+	Fatal(...any)
+}
+
+func check(t failer, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func memoryStore(t *testing.T) *store.Store {
+	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
+	check(t, err)
+	t.Cleanup(func() { check(t, st.Close()) })
+	return st
+}
+
+func TestTheLogAgreesWithRaftsOwnInMemory(t *testing.T) {
+	annex, err := memoryStore(t).OpenAnnex()
+	check(t, err)
+	t.Cleanup(func() { check(t, annex.Close()) })
+	l, err := openLog(annex)
+	check(t, err)
+	term := uint64(1)
+	rapid.Check(t, func(t *rapid.T) {
+		model := raft.NewMemoryStorage()
+		reset := func(*rapid.T) {
+			at := position{index: l.last() + 2, term: term}
+			check(t, l.reset(at))
+			check(t, model.ApplySnapshot(state{position: at}.snapshot()))
+		}
+		reset(t)
+		for range 8 {
+			switch rapid.IntRange(0, 9).Draw(t, "step") {
+			case 0:
+				reset(t)
+			case 1:
+				l, err = openLog(annex)
+				check(t, err)
+			case 2:
+				if index := rapid.Uint64Range(l.base, l.last()).Draw(t, "cut"); index > l.base {
+					check(t, l.cut(index))
+					check(t, model.Compact(index))
+				}
+			default:
+				term++
+				first := rapid.Uint64Range(l.base+1, l.last()+1).Draw(t, "first")
+				var entries []*raftpb.Entry
+				for i, data := range rapid.SliceOfN(rapid.SliceOfN(rapid.Byte(), 1, 4), 1, 4).Draw(t, "data") {
+					entries = append(entries, &raftpb.Entry{Index: new(first + uint64(i)), Term: new(term), Type: raftpb.EntryNormal.Enum(), Data: data})
+				}
+				check(t, l.append(entries))
+				check(t, model.Append(entries))
+			}
+			compareLogs(t, l, model)
+		}
+	})
+}
+
+func compareLogs(t *rapid.T, l *raftLog, model *raft.MemoryStorage) {
+	first, _ := model.FirstIndex()
+	last, _ := model.LastIndex()
+	for index := first - 2; index <= last+1; index++ {
+		got, gotErr := l.Term(index)
+		if want, err := model.Term(index); got != want || gotErr != err { //nolint:errorlint // Raft compares them so
+			t.Fatalf("the term of %d is %d (%v), want %d (%v)", index, got, gotErr, want, err)
+		}
+	}
+	if first > last {
+		return
+	}
+	got, err := l.Entries(first, last+1, math.MaxUint64)
+	check(t, err)
+	want, _ := model.Entries(first, last+1, math.MaxUint64)
+	if !proto.Equal(&raftpb.Message{Entries: got}, &raftpb.Message{Entries: want}) {
+		t.Fatalf("the entries are %v, want %v", got, want)
+	}
+	if got, _ = l.Entries(first, last+1, 0); len(got) != 1 {
+		t.Fatalf("with no room, got %d entries, want 1", len(got))
+	}
+}
+
+func TestALogThatIsBehindItsDataStartsAfresh(t *testing.T) {
+	annex, err := memoryStore(t).OpenAnnex()
+	check(t, err)
+	t.Cleanup(func() { check(t, annex.Close()) })
+	l, err := openLog(annex)
+	check(t, err)
+	check(t, l.setState(2, 7, 0))
+	check(t, l.append([]*raftpb.Entry{{Index: new(uint64(1)), Term: new(uint64(2))}}))
+	check(t, l.reconcile(position{index: 9, term: 3}))
+	l, err = openLog(annex)
+	check(t, err)
+	if got := [...]uint64{l.base, l.last(), l.commit, l.term, l.vote}; got != [...]uint64{9, 9, 9, 3, raft.None} {
+		t.Errorf("base, last, commit, term and vote are %v", got)
+	}
+	if l.reconcile(position{index: 8, term: 3}) == nil {
+		t.Error("data that is older than the log was accepted")
+	}
+}
+
+func TestOnlyABatchBuiltInItsOwnTermOnTheLastOneIsApplied(t *testing.T) {
+	r, err := openReplica(memoryStore(t))
+	check(t, err)
+	for i, tc := range []struct {
+		carried, built, sequence uint64
+		applies                  bool
+	}{{2, 2, 1, true}, {3, 2, 2, false}, {3, 3, 3, false}, {3, 3, 1, false}, {3, 3, 2, true}} {
+		var batch pebble.Batch
+		key := store.Bodies.Prefix(nil, uint64(i))
+		check(t, batch.Set(key, nil, nil))
+		o, err := r.apply([]*raftpb.Entry{{Index: new(uint64(i + 1)), Term: &tc.carried, Data: encodeBatch(tc.built, tc.sequence, batch.Repr())}})
+		check(t, err)
+		if _, stored := r.store.Tx().Read(key); stored != tc.applies || o.refused == tc.applies || o.state.index != uint64(i+1) {
+			t.Errorf("%+v: stored %v, outcome %+v", tc, stored, o)
+		}
+	}
+}
+
+func TestOnlyARosterMadeFromThePresentOneIsApplied(t *testing.T) {
+	r, err := openReplica(memoryStore(t))
+	check(t, err)
+	first := roster{Version: 1, Members: []member{{Name: "a", ID: 1, Voter: true}}}
+	check(t, r.found(first))
+	for i, next := range []roster{first.with(member{Name: "b", ID: 2}), first.with(member{Name: "c", ID: 3})} {
+		change := first.confChange(next)
+		change.Context, err = json.Marshal(next)
+		check(t, err)
+		data, err := proto.Marshal(change)
+		check(t, err)
+		o, err := r.apply([]*raftpb.Entry{{Index: new(uint64(i + 2)), Term: new(uint64(2)), Type: raftpb.EntryConfChange.Enum(), Data: data}})
+		check(t, err)
+		if _, has := o.state.roster.named("b"); !has || len(o.changes) != 1-i {
+			t.Errorf("change %d: %+v", i, o)
+		}
+	}
+}

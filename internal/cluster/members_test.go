@@ -1,0 +1,222 @@
+package cluster_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/cluster"
+	"github.com/duemq/duemq/internal/store"
+)
+
+func (r *rig) add(name, addr string) error {
+	leader, _ := r.leader()
+	return r.nodes[leader].Add(r.t.Context(), auth.System, name, addr)
+}
+
+func (r *rig) remove(name string) error {
+	leader, _ := r.leader()
+	return r.nodes[leader].Remove(r.t.Context(), auth.System, name)
+}
+
+// removed takes a node out, and accepts that an attempt which seemed to fail has done so.
+func (r *rig) removed(name string) {
+	r.t.Helper()
+	eventually(r.t, func() error {
+		if err := r.remove(name); saying(err, "has no node") != nil {
+			return err
+		}
+		return nil
+	})
+}
+
+// fill gives a node the data of a single one.
+func (r *rig) fill(name, value string) {
+	st, err := store.Open(r.disk(name))
+	must(r.t, err)
+	st.Tx().Put(key("brought"), []byte(value))
+	must(r.t, errors.Join(st.Tx().Commit(), st.Close()))
+}
+
+func TestANodeIsAddedAndTheLeaderRemovedWhileServing(t *testing.T) {
+	r := newRig(t).formed()
+	r.put("k", []byte("v"))
+	r.start("n4")
+	r.log.await(t, "duemq cluster add n4")
+	eventually(t, func() error { return r.add("n4", r.addr("any", "n4")) })
+	r.settled("n1", "n2", "n3", "n4")
+
+	old, _ := r.leader(founders...)
+	r.removed(old)
+	must(t, saying(r.failure(old), "removed"))
+	left := append(others(old), "n4")
+	r.settled(left...)
+	r.expect("k", "v")
+	r.expectSameData(left...)
+}
+
+func TestANodeThatWasRemovedWhileDownLearnsSoAndStops(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n3")
+	r.removed("n3")
+	r.start("n3")
+	must(t, saying(r.failure("n3"), "removed"))
+	r.settled("n1", "n2")
+}
+
+func TestChangesThatWouldHarmTheClusterAreRefused(t *testing.T) {
+	r := newRig(t).formed()
+	eventually(t, func() error { return saying(r.add("n2", "127.0.0.1:1"), "is running") })
+	eventually(t, func() error { return saying(r.add("n4", "nowhere"), "HOST:PORT") })
+	eventually(t, func() error { return saying(r.remove("n9"), "no node") })
+	r.onLeader(func(leader string, _ *scribe) error {
+		return saying(r.add("n4", r.addr(leader, "n2")), "has the address")
+	})
+	r.stop("n3")
+	r.onLeader(func(leader string, _ *scribe) error {
+		if r.nodes[leader].Status().Nodes[2].Reachable {
+			return errors.New("the leader still reaches n3")
+		}
+		return saying(r.remove("n2"), "not be a majority")
+	})
+}
+
+func TestAWipedNodeIsTakenBackAsANewOne(t *testing.T) {
+	r := newRig(t).formed()
+	r.put("k", []byte("v"))
+	r.stop("n1")
+	old := r.disks["n1"]
+	delete(r.disks, "n1")
+	r.start("n1")
+	r.log.await(t, "back without its data")
+	r.settled(founders...)
+
+	r.stop("n1")
+	r.disks["n1"], old = old, r.disks["n1"]
+	r.start("n1")
+	must(t, saying(r.failure("n1"), "replaced"))
+	r.disks["n1"] = old
+	r.start("n1")
+	r.expectSameData(founders...)
+}
+
+// With the old vote of n2, n3 could lead without the write that only n1 and n2 held.
+func TestAWipedNodeHasNoVote(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n3")
+	r.put("k", []byte("v"))
+	r.stop("n2", "n1")
+	delete(r.disks, "n2")
+	r.start("n2", "n3")
+	r.log.await(t, "waits for a leader to take it in")
+	must(t, saying(r.nodes["n3"].Ready(), "no majority"))
+	r.start("n1")
+	r.settled(founders...)
+	r.expect("k", "v")
+}
+
+func TestAnEmptyMajorityFoundsNothing(t *testing.T) {
+	r := newRig(t)
+	r.fill("n3", "precious")
+	r.start("n1", "n2")
+	r.log.await(t, "n3 does not answer")
+	r.start("n3")
+	r.settled(founders...)
+	r.expect("brought", "precious")
+	r.expectSameData(founders...)
+}
+
+func TestTwoNodesWithDataAreNotMerged(t *testing.T) {
+	r := newRig(t)
+	r.fill("n1", "one")
+	r.fill("n2", "two")
+	r.start(founders...)
+	r.log.await(t, "n1 and n2 have some")
+	must(t, saying(r.nodes["n1"].Ready(), "not joined"))
+}
+
+func TestANodeWithDataIsNotOverwrittenByARunningCluster(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n3")
+	delete(r.disks, "n3")
+	r.fill("n3", "precious")
+	r.start("n3")
+	r.log.await(t, "would overwrite")
+	r.stop("n3")
+	must(t, cluster.RefuseMember(r.disks["n3"], "data"))
+}
+
+func TestANodeWithAnotherSecretOrOfAnotherClusterIsRefused(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n3")
+	r.adjust = func(c *cluster.Config) { c.Secret = strings.ToUpper(secret) }
+	r.start("n3")
+	r.log.await(t, `reason="it has another DUEMQ_CLUSTER_SECRET`)
+	r.log.await(t, "refused a peer that has another DUEMQ_CLUSTER_SECRET")
+	must(t, saying(r.nodes["n3"].Ready(), "no majority"))
+
+	r.stop("n3")
+	delete(r.disks, "n3")
+	r.bar("n1", "n3")
+	r.bar("n2", "n3")
+	r.adjust = func(c *cluster.Config) { c.Peers = "n3=" + r.addr("n3", "n3") }
+	r.start("n3")
+	r.put("its own", nil, "n3")
+	r.heal()
+	r.log.await(t, "belong to different clusters")
+}
+
+func TestAFolderKeepsToItsNode(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n2")
+	must(t, saying(cluster.RefuseMember(r.disks["n2"], "data"), "cluster detach"))
+	r.disks["n4"] = r.disks["n2"]
+	_, err := r.launch("n4")
+	must(t, saying(err, "belongs to node n2"))
+}
+
+func TestAnOldCopyOfAFolderStopsItsNode(t *testing.T) {
+	r := newRig(t).formed()
+	leader, _ := r.leader()
+	name := others(leader)[0]
+	r.stop(name)
+	old := r.disks[name].CrashClone(vfs.CrashCloneCfg{})
+	r.start(name)
+	r.put("k", []byte("v"))
+	r.settled(founders...)
+	leader, _ = r.leader()
+	term := r.nodes[leader].Status().Term
+	r.stop(name)
+	r.disks[name] = old
+	r.start(name)
+	eventually(t, func() error {
+		select {
+		case <-r.nodes[name].Done():
+			must(t, saying(r.halt(name), "old copy"))
+		default:
+			// Only the leader that was given the acknowledgements knows of them.
+			if r.nodes[leader].Status().Term == term {
+				return errors.New(name + " still runs")
+			}
+		}
+		return nil
+	})
+	r.expect("k", "v")
+}
+
+func TestALastSurvivorBecomesASingleNodeAndThenACluster(t *testing.T) {
+	r := newRig(t).formed()
+	r.stop("n1")
+	r.put("k", []byte("v"))
+	r.stop("n2", "n3")
+	must(t, cluster.Detach(r.disk("n3")))
+	must(t, cluster.RefuseMember(r.disks["n3"], "data"))
+	must(t, saying(cluster.Detach(r.disk("n3")), "does not belong"))
+	for _, name := range others("n3") {
+		delete(r.disks, name)
+	}
+	r.formed().expect("k", "v")
+}

@@ -1,0 +1,234 @@
+package cluster_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/duemq/duemq/internal/cluster"
+	"github.com/duemq/duemq/internal/store"
+)
+
+func TestEveryNodeGetsTheSameWrites(t *testing.T) {
+	r := newRig(t).formed()
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		a, b := key(strconv.Itoa(10+random.IntN(45))), key(strconv.Itoa(55+random.IntN(45)))
+		r.onLeader(func(_ string, s *scribe) error {
+			return s.turn(func(tx *store.Tx) {
+				tx.Check(tx.Pebble().DeleteRange(a, b, nil))
+				tx.Put(a, b)
+				tx.Read(a) // which makes the batch an indexed one
+				tx.Put(b, a)
+				tx.Remove(key(strconv.Itoa(10 + random.IntN(90))))
+			})
+		})
+	}
+	r.expectSameData(founders...)
+}
+
+func TestABatchMayBeLargerThanEveryBufferOnItsWay(t *testing.T) {
+	r := newRig(t).formed()
+	large := bytes.Repeat([]byte("0123456789"), 1<<19)
+	r.put("large", large)
+	r.expect("large", string(large))
+	r.expectSameData(founders...)
+}
+
+func TestADeposedLeaderCanNeitherWriteNorAnswer(t *testing.T) {
+	for name, write := range map[string]func(*store.Tx){
+		"a turn that writes":     func(tx *store.Tx) { tx.Put(key("k"), []byte("stale")) },
+		"a turn that only reads": func(tx *store.Tx) { tx.Read(key("k")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t).formed()
+			r.put("k", []byte("old"))
+			old, s := r.leader()
+			r.isolate(old)
+			if err := s.turn(write); err == nil {
+				t.Error("the turn was committed without a majority")
+			}
+			r.put("other", []byte("new"), others(old)...)
+			eventually(t, func() error { return saying(r.nodes[old].Ready(), "no majority") })
+			r.heal()
+			r.settled(founders...)
+			r.expect("k", "old")
+			r.expectSameData(founders...)
+		})
+	}
+}
+
+func TestALeaderThatStopsHandsOverFirst(t *testing.T) {
+	r := newRig(t).formed()
+	for round := range 3 {
+		r.put("round", []byte{byte(round)})
+		old, _ := r.leader()
+		r.settled(founders...)
+		r.nodes[old].Resign()
+		eventually(t, func() error {
+			if now := r.nodes[old].Status().Leader; now == old || now == "" {
+				return errors.New("no other node has taken over from one that still runs")
+			}
+			return nil
+		})
+		r.stop(old)
+		r.expect("round", string([]byte{byte(round)}))
+		r.start(old)
+		r.settled(founders...)
+	}
+}
+
+func TestTheLogIsBoundedAndANodeBeyondItGetsACopy(t *testing.T) {
+	const logBytes = 64 << 10
+	r := newRig(t)
+	r.adjust = func(c *cluster.Config) { c.LogBytes = logBytes }
+	r.formed().put("deleted meanwhile", []byte("x"))
+	r.settled(founders...)
+	r.stop("n3")
+	copies := strings.Count(r.log.String(), "installed a copy")
+	r.onLeader(func(_ string, s *scribe) error {
+		return s.turn(func(tx *store.Tx) { tx.Remove(key("deleted meanwhile")) })
+	})
+	for i := range 150 {
+		r.put(strconv.Itoa(i), make([]byte, 16<<10))
+	}
+	for _, name := range others("n3") {
+		eventually(t, func() error {
+			if size := r.nodes[name].Status().LogBytes; size > 2*logBytes {
+				return fmt.Errorf("the log of %s has %d bytes", name, size)
+			}
+			return nil
+		})
+	}
+	r.start("n3")
+	r.settled(founders...)
+	if strings.Count(r.log.String(), "installed a copy") == copies {
+		t.Error("n3 caught up without a copy")
+	}
+	r.expectSameData(founders...)
+}
+
+// The power fails on all nodes at once, while one of them is often being sent a copy and the logs are being cut.
+func TestWhatWasCommittedSurvivesPowerCuts(t *testing.T) {
+	r := newRig(t)
+	r.adjust = func(c *cluster.Config) { c.LogBytes = 16 << 10 }
+	r.formed()
+	random := rand.New(rand.NewPCG(3, 4))
+	var committed atomic.Int64
+	for range 3 {
+		_, s := r.leader()
+		var writing sync.WaitGroup
+		var writes atomic.Int64
+		writing.Go(func() {
+			defer writes.Add(1 << 20)
+			for next := committed.Load() + 1; s.turn(func(tx *store.Tx) { tx.Put(key(fmt.Sprint(next)), []byte("x")) }) == nil; next++ {
+				committed.Store(next)
+				writes.Add(1)
+			}
+		})
+		enough := int64(100 + random.IntN(200))
+		eventually(t, func() error {
+			if writes.Load() < enough {
+				return errors.New("too few writes")
+			}
+			return nil
+		})
+		owed := committed.Load()
+		for _, name := range founders {
+			r.bar(name, "n1")
+			r.bar(name, "n2")
+			r.bar(name, "n3")
+		}
+		remains := map[string]*vfs.MemFS{}
+		for i, name := range founders {
+			remains[name] = r.disks[name].CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 40 * i, RNG: random})
+		}
+		r.stop(founders...)
+		writing.Wait()
+		committed.Store(owed)
+		r.disks = remains
+		r.heal()
+		r.formed()
+		r.onLeader(func(_ string, s *scribe) error {
+			return s.turn(func(tx *store.Tx) {
+				for i := range owed {
+					if _, found := tx.Read(key(fmt.Sprint(i + 1))); !found {
+						t.Errorf("write %d of %d is lost", i+1, owed)
+					}
+				}
+			})
+		})
+	}
+	r.expectSameData(founders...)
+}
+
+func TestANodeWhoseDiskFailsStopsAndTheOthersGoOn(t *testing.T) {
+	for name, folder := range map[string]string{"its log": "data/cluster/0", "its data": "data/0"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			var broken atomic.Value
+			r.adjust = func(c *cluster.Config) {
+				c.LogBytes = 1 << 10 // so that the data is synced often
+				c.Store.FS = errorfs.Wrap(c.Store.FS, errorfs.InjectorFunc(func(op errorfs.Op) error {
+					if broken.Load() == c.ID && op.Kind == errorfs.OpFileSyncData && strings.HasPrefix(op.Path, folder) && strings.HasSuffix(op.Path, ".log") {
+						return errorfs.ErrInjected
+					}
+					return nil
+				}))
+			}
+			victim, _ := r.formed().leader()
+			broken.Store(victim)
+			eventually(t, func() error {
+				r.put("k", []byte("v"))
+				select {
+				case <-r.nodes[victim].Done():
+					return nil
+				default:
+					return errors.New(victim + " still runs")
+				}
+			})
+			must(t, saying(r.halt(victim), "storage failed"))
+			r.expect("k", "v")
+		})
+	}
+}
+
+// sizedDisk reports so much free space.
+type sizedDisk struct {
+	vfs.FS
+	free uint64
+}
+
+func (d sizedDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: d.free, TotalBytes: 1 << 40}, nil
+}
+
+func TestTheLeaderSeesTheDiskWithTheLeastRoom(t *testing.T) {
+	const little, plenty = 1 << 30, 1 << 39
+	r := newRig(t)
+	r.adjust = func(c *cluster.Config) {
+		c.Store.FS = sizedDisk{c.Store.FS, map[string]uint64{"n1": plenty, "n2": plenty, "n3": little}[c.ID]}
+	}
+	sees := func(want int64) {
+		r.onLeader(func(_ string, s *scribe) error {
+			var free int64
+			if err := s.turn(func(*store.Tx) { free, _ = s.store.FreeBytes(store.Marks{}) }); err != nil || free != want {
+				return errors.Join(err, fmt.Errorf("the leader sees %d bytes free, want %d", free, want))
+			}
+			return nil
+		})
+	}
+	r.formed()
+	sees(little)
+	r.stop("n3")
+	sees(plenty)
+}
