@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -31,9 +32,13 @@ func must(t *testing.T, err error) {
 
 // startServer serves an empty broker until it is stopped, or the test ends. Its storage must not have failed by then.
 func startServer(t *testing.T) (addr net.Addr, stop func()) {
+	return startWithin(t, broker.LimitOptions{})
+}
+
+func startWithin(t *testing.T, limits broker.LimitOptions) (addr net.Addr, stop func()) {
 	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
 	must(t, err)
-	b, err := broker.Open(st, broker.Options{})
+	b, err := broker.Open(st, broker.Options{Limits: limits, Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}})
 	must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
@@ -65,14 +70,19 @@ type peer struct {
 	frames *wire.Reader
 }
 
-// dial logs in and opens channel 1.
-func dial(t *testing.T, addr net.Addr) peer {
+func connect(t *testing.T, addr net.Addr) peer {
 	t.Helper()
 	socket, err := net.DialTCP("tcp", nil, addr.(*net.TCPAddr))
 	must(t, err)
 	t.Cleanup(func() { _ = socket.Close() })
 	must(t, socket.SetDeadline(time.Now().Add(patience)))
-	p := peer{socket, wire.NewReader(socket)}
+	return peer{socket, wire.NewReader(socket)}
+}
+
+// dial logs in and opens channel 1.
+func dial(t *testing.T, addr net.Addr) peer {
+	t.Helper()
+	p := connect(t, addr)
 	p.say(t, wire.IDChannelOpenOk, []byte(wire.ProtocolHeader), methods(0,
 		&wire.ConnectionStartOk{Mechanism: "ANONYMOUS"},
 		&wire.ConnectionTuneOk{ChannelMax: 8, FrameMax: wire.DefaultFrameMax},
@@ -137,20 +147,62 @@ func conversations() [][]byte {
 	}
 }
 
-// FuzzConversation sends anything after the handshake. The connection must end, and the broker must serve the next.
-func FuzzConversation(f *testing.F) {
-	for _, conversation := range conversations() {
-		f.Add(conversation)
+// The circumstances of a fuzzed conversation.
+const (
+	fromTheStart = 1 << iota // it includes the handshake
+	duringAnAlarm
+	withLittleMemory
+)
+
+func limitsFor(t *testing.T, circumstances uint8) (limits broker.LimitOptions) {
+	var err error
+	limits.Shares, err = limits.Divide()
+	if must(t, err); circumstances&withLittleMemory != 0 {
+		limits.Shares.Incoming, limits.Shares.Outgoing = memory.NewPool(4096, patience), memory.NewPool(4096, patience)
+		limits.Shares.HeldBytes, limits.Shares.TransactionBytes, limits.Shares.Consumers = 1, 1000, 2
 	}
-	f.Fuzz(func(t *testing.T, conversation []byte) {
-		addr, _ := startServer(t)
-		p := dial(t, addr)
+	if circumstances&duringAnAlarm != 0 {
+		limits.LiveHeap = limits.Shares.HeapBytes
+	}
+	return limits
+}
+
+// FuzzConversation sends anything. The connection must end, the broker must serve the next, and in the end nothing may be
+// left charged to its memory.
+func FuzzConversation(f *testing.F) {
+	login := slices.Concat([]byte(wire.ProtocolHeader), methods(0,
+		&wire.ConnectionStartOk{Mechanism: "PLAIN", Response: "\x00guest\x00guest"},
+		&wire.ConnectionTuneOk{ChannelMax: 8, FrameMax: wire.MinFrameMax},
+		&wire.ConnectionOpen{VirtualHost: "/"}), methods(1, &wire.ChannelOpen{}))
+	for _, conversation := range append(conversations(), publishing("", "q", nil, 40_000)) {
+		for _, circumstances := range []uint8{0, duringAnAlarm, withLittleMemory} {
+			f.Add(circumstances, conversation)
+		}
+	}
+	f.Add(uint8(fromTheStart), login)
+	f.Fuzz(func(t *testing.T, circumstances uint8, conversation []byte) {
+		limits := limitsFor(t, circumstances)
+		addr, stop := startWithin(t, limits)
+		var p peer
+		if circumstances&fromTheStart != 0 {
+			p = connect(t, addr)
+		} else {
+			p = dial(t, addr)
+		}
+		conversation = conversation[:min(len(conversation), 64<<10)] // a socket takes that much unread
 		// The write may fail, once the broker has had enough.
 		_, _ = p.Write(slices.Concat(conversation, methods(0, &wire.ConnectionClose{})))
 		_ = p.CloseWrite()
-		if _, err := io.Copy(io.Discard, p); errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Fatal("the connection hangs")
+		if circumstances&duringAnAlarm == 0 {
+			if _, err := io.Copy(io.Discard, p); errors.Is(err, os.ErrDeadlineExceeded) {
+				t.Fatal("the connection hangs")
+			}
 		}
 		dial(t, addr).say(t, wire.IDQueueDeclareOk, methods(1, &wire.QueueDeclare{Durable: true}))
+		stop()
+		s := limits.Shares
+		if in, out := s.Incoming.Size()-s.Incoming.Free(), s.Outgoing.Size()-s.Outgoing.Free(); in != 0 || out != 0 || s.Channels.Taken() != 0 {
+			t.Errorf("%d incoming bytes, %d outgoing bytes and %d channels are left", in, out, s.Channels.Taken())
+		}
 	})
 }

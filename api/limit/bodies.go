@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/duemq/duemq/internal/memory"
@@ -15,7 +17,7 @@ const (
 	copies = 4
 	// pieceBytes is the most that is read before it is charged.
 	pieceBytes = 256 << 10
-	// roomPatience is how long a request waits for memory, which is well within the time that it has for its body.
+	// roomPatience is how long a request waits for memory in all, which is well within the time that it has for its body.
 	roomPatience = 5 * time.Second
 )
 
@@ -29,16 +31,18 @@ func Bodies(next http.Handler, shares *memory.Shares) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		account := shares.Requests.Open(func() {
+		b := &body{ReadCloser: r.Body, ctx: r.Context(), size: max(r.ContentLength, 0), most: shares.RequestBytes}
+		b.account = shares.Requests.Open(func() {
+			b.dropped.Store(true)
 			// Either fails only if the connection has ended already.
 			control := http.NewResponseController(w)
 			_ = control.SetReadDeadline(time.Now())
 			_ = control.SetWriteDeadline(time.Now().Add(refusalTime))
 		})
-		defer account.Close()
+		defer b.account.Close()
 		metered := *r // net/http looks at the body that it made
-		metered.Body = &body{ReadCloser: r.Body, ctx: r.Context(), account: account, size: max(r.ContentLength, 0), most: shares.RequestBytes}
-		next.ServeHTTP(answer{w, account}, &metered)
+		metered.Body = b
+		next.ServeHTTP(answer{w, b.account}, &metered)
 	})
 }
 
@@ -47,21 +51,28 @@ type body struct {
 	ctx              context.Context
 	account          *memory.Account
 	size, read, most int64
+	waited           time.Duration
+	dropped          atomic.Bool
 }
 
 func (b *body) Read(p []byte) (int, error) {
 	if max(b.size, b.read) > b.most {
 		return 0, refusal.New(refusal.Invalid, "the request is larger than %d MiB, a sixteenth of the broker's memory limit; send less at a time", b.most>>20)
 	}
+	if b.dropped.Load() { // the handler may have set a deadline of its own since
+		return 0, os.ErrDeadlineExceeded
+	}
 	b.account.Await()
 	n, err := b.ReadCloser.Read(p[:min(len(p), pieceBytes)])
 	b.account.Moved(n)
 	b.read += int64(n)
-	wait, cancel := context.WithTimeout(b.ctx, roomPatience)
+	start := time.Now()
+	wait, cancel := context.WithTimeout(b.ctx, roomPatience-b.waited)
 	defer cancel()
 	if b.account.Take(int64(n)*copies, wait.Done()) != nil {
 		return 0, errBusy
 	}
+	b.waited += time.Since(start)
 	return n, err
 }
 

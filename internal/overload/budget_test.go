@@ -3,6 +3,7 @@
 package overload
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"slices"
@@ -16,10 +17,10 @@ import (
 	"github.com/duemq/duemq/internal/wire"
 )
 
-const budgetMiB = 512
+var budgetMiB = flag.Int("budget", 512, "the memory limit of the broker under test, in MiB")
 
-// Each overload runs against a process of its own, and is left standing while a bystander sends small messages. Unless the
-// overload ends by itself, the bystander then sends a large one.
+// Each overload runs against a process of its own, and is left standing while a bystander sends small messages and
+// a large one.
 var overloads = map[string]func(*testing.T, target){
 	"5,000 idle connections": func(t *testing.T, b target) {
 		needDescriptors(t)
@@ -76,12 +77,13 @@ var overloads = map[string]func(*testing.T, target){
 		for range 16 {
 			senders.Go(func() {
 				// A refusal may come while the request is still being sent, which the client sees as a reset.
-				if got, err := b.request(http.MethodPost, "/v1/messages/batch", batch); err == nil && got.status >= 300 && got.retryAfter == "" {
+				if got, err := b.request(http.MethodPost, "/v1/messages/batch", batch); err == nil && got.status >= 300 && got.retryAfter == "" && got.status != http.StatusRequestTimeout {
 					t.Errorf("a batch got %d: %s", got.status, got.text)
 				}
 			})
 		}
 		senders.Wait()
+		b.expect(t, http.StatusCreated, http.MethodPost, "/v1/messages/batch", batch)
 	},
 }
 
@@ -118,7 +120,7 @@ func publishTogether(t *testing.T, b target, publishers int, data []byte, times 
 func TestMemoryStaysWithinTheBudgetAndABystanderIsServed(t *testing.T) {
 	for name, overload := range overloads {
 		t.Run(name, func(t *testing.T) {
-			p := serve(t, t.TempDir(), "--memory-limit", fmt.Sprintf("%dMiB", budgetMiB))
+			p := serve(t, t.TempDir(), "--memory-limit", fmt.Sprintf("%dMiB", *budgetMiB))
 			p.connect(t, "q")
 			other := p.standBy(t)
 			other.roundTrip(t, 1<<20)
@@ -130,8 +132,8 @@ func TestMemoryStaysWithinTheBudgetAndABystanderIsServed(t *testing.T) {
 			large := other.roundTrip(t, 1<<20)
 			peak := p.peakMiB(t)
 			t.Logf("peak RSS %d MiB; the bystander's slowest small message took %v, and a large one %v", peak, slowest, large)
-			if peak > budgetMiB {
-				t.Errorf("that is above the budget of %d MiB", budgetMiB)
+			if peak > *budgetMiB {
+				t.Errorf("that is above the budget of %d MiB", *budgetMiB)
 			}
 		})
 	}

@@ -20,7 +20,7 @@ import (
 // patience guards against a hang. It is far above what anything here needs.
 const patience = 2 * time.Minute
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -239,13 +239,17 @@ type answer struct {
 }
 
 func (b target) request(method, path, body string) (answer, error) {
+	return b.requestBy(web, method, path, body)
+}
+
+func (b target) requestBy(agent *http.Client, method, path, body string) (answer, error) {
 	r, err := http.NewRequest(method, "http://"+b.httpAddr+path, strings.NewReader(body))
 	if err != nil {
 		return answer{}, err
 	}
 	r.SetBasicAuth("guest", "guest")
 	r.Header.Set("Content-Type", "application/json")
-	response, err := web.Do(r)
+	response, err := agent.Do(r)
 	if err != nil {
 		return answer{}, err
 	}

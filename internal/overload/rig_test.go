@@ -75,7 +75,7 @@ type rig struct {
 }
 
 // start lets the test shrink the shares first, unless shrink is nil.
-func start(t *testing.T, shrink func(*memory.Shares)) *rig {
+func start(t testing.TB, shrink func(*memory.Shares)) *rig {
 	t.Helper()
 	r := &rig{disk: &disk{FS: vfs.NewMem()}}
 	var err error

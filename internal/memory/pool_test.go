@@ -1,0 +1,159 @@
+package memory
+
+import (
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+const (
+	mib      = 1 << 20
+	piece    = 128 << 10
+	patience = 2 * time.Second
+)
+
+// sender is a connection that gathers messages.
+type sender struct {
+	*Account
+	dropped chan struct{}
+}
+
+func newSender(p *Pool) sender {
+	s := sender{dropped: make(chan struct{})}
+	s.Account = p.Open(func() { close(s.dropped) })
+	return s
+}
+
+// gather takes so many bytes, with a pause before each piece, and reports whether it got to the end.
+func (s sender) gather(bytes int, pause time.Duration) bool {
+	for ; bytes > 0; bytes -= piece {
+		s.Await()
+		select {
+		case <-time.After(pause):
+		case <-s.dropped:
+			return false
+		}
+		if s.Moved(piece); s.Take(piece, s.dropped) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (s sender) send(bytes int) bool {
+	ok := s.gather(bytes, time.Millisecond)
+	if ok {
+		parcel := s.Pass(0, s.Held())
+		parcel.Free()
+	}
+	return ok
+}
+
+func (s sender) stall(bytes int, until <-chan struct{}) {
+	defer s.Close()
+	if s.gather(bytes, 0) {
+		s.Await()
+		select {
+		case <-s.dropped:
+		case <-until:
+		}
+	}
+}
+
+func TestSteadySendersAllFinishWithinABoundHoweverSlowTheDisk(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size, largest = 4 * mib, 8 * mib
+		p, random := NewPool(size, patience), rand.New(rand.NewPCG(1, 2))
+		parcels := make(chan Parcel, 1000)
+		var senders sync.WaitGroup
+		for range 50 {
+			s, bytes := newSender(p), 1+random.IntN(largest)
+			senders.Go(func() {
+				defer s.Close()
+				for range 3 {
+					if !s.gather(bytes, time.Millisecond) {
+						t.Error("a steady sender was dropped")
+						return
+					}
+					if used := size - p.Free(); used > size+size/2+2*largest {
+						t.Errorf("%d MiB are in use", used/mib)
+					}
+					parcels <- s.Pass(0, s.Held())
+				}
+			})
+		}
+		go func() {
+			senders.Wait()
+			close(parcels)
+		}()
+		for parcel := range parcels {
+			time.Sleep(3 * patience)
+			parcel.Free()
+		}
+		if p.Free() != size {
+			t.Errorf("%d bytes were never freed", size-p.Free())
+		}
+	})
+}
+
+func TestACrowdThatStallsHoldsUpNeitherAnEstablishedSenderNorANewcomerForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, over := NewPool(4*mib, patience), make(chan struct{})
+		var crowd sync.WaitGroup
+		defer crowd.Wait()
+		defer close(over)
+		established := newSender(p)
+		established.send(mib)
+		for range 500 {
+			crowd.Go(func() { newSender(p).stall(mib, over) })
+		}
+		synctest.Wait()
+		for name, test := range map[string]struct {
+			sender
+			within time.Duration
+		}{"the established sender": {established, time.Second}, "the newcomer": {newSender(p), 4 * patience}} {
+			if start := time.Now(); !test.send(8*mib) || time.Since(start) > test.within {
+				t.Errorf("%s took %v on the test's clock", name, time.Since(start))
+			}
+		}
+	})
+}
+
+func TestATrickleIsDroppedOnlyWhileThePoolIsShort(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPool(4*mib, patience)
+		slow := newSender(p)
+		if !slow.gather(3*mib, patience/2) {
+			t.Fatal("it was dropped while there was room")
+		}
+		var finished atomic.Bool
+		var others sync.WaitGroup
+		others.Go(func() {
+			defer slow.Close()
+			finished.Store(slow.gather(mib/2, patience/2))
+		})
+		newSender(p).gather(4*mib, time.Millisecond)
+		if others.Wait(); finished.Load() {
+			t.Error("it was not dropped")
+		}
+	})
+}
+
+func TestAWaitThatIsGivenUpChargesNothing(t *testing.T) {
+	p, giveUp := NewPool(mib, time.Hour), make(chan struct{})
+	close(giveUp)
+	if err := newSender(p).Take(2*mib, nil); err != nil {
+		t.Fatal(err)
+	}
+	s := newSender(p)
+	if err := s.Take(mib, giveUp); !errors.Is(err, ErrNoRoom) || s.Held() > 0 {
+		t.Errorf("it holds %d bytes after %v", s.Held(), err)
+	}
+	if err := s.Take(SmallBytes, giveUp); err != nil {
+		t.Errorf("a little had to wait: %v", err)
+	}
+}
