@@ -29,7 +29,8 @@ type Account struct {
 	leader          atomic.Pointer[Account]
 
 	line            *line
-	wanted          int64 // while it waits
+	wanted          int64  // while it waits
+	ticket          uint64 // from its first wait for a message until that is whole, or else 0
 	answer          chan error
 	heldBefore      int64 // its overdraft
 	dropped, closed bool
@@ -77,6 +78,10 @@ func (a *Account) Take(bytes int64, giveUp <-chan struct{}) error {
 	}
 	if a.wanted = bytes; a.answer == nil {
 		a.answer = make(chan error, 1)
+	}
+	if a.ticket == 0 {
+		p.tickets++
+		a.ticket = p.tickets
 	}
 	a.line.waiting = append(a.line.waiting, a)
 	p.press()
@@ -183,7 +188,7 @@ func (parcel *Parcel) Free() (bytes int64) {
 }
 
 func (a *Account) endOverdraft() {
-	if a.line.overdrawn == a {
+	if a.ticket = 0; a.line.overdrawn == a {
 		a.line.overdrawn, a.heldBefore = nil, 0
 	}
 }

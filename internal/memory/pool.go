@@ -27,6 +27,7 @@ type Pool struct {
 	passed     int64 // the large bodies that the loop has, and frees without any client's help
 	accounts   map[*Account]struct{}
 	lines      [2]line // of newcomers, and of the established
+	tickets    uint64
 	sweeping   bool
 	shortSince time.Time
 }
@@ -34,7 +35,7 @@ type Pool struct {
 type line struct {
 	waiting   []*Account
 	overdrawn *Account
-	fromBack  bool // the overdraft goes to either end in turn, so neither a past crowd nor a steady one starves anybody
+	fromBack  bool // the overdraft goes to the first and the last to come in turn, so neither a past crowd nor a steady one starves anybody
 }
 
 // NewPool returns an empty pool. Patience is how long a peer may stall while the pool is short.
@@ -61,8 +62,10 @@ func (p *Pool) serve() {
 	for i := range p.lines {
 		l := &p.lines[i]
 		if l.overdrawn == nil && len(l.waiting) > 0 && p.mayOverdraw() {
-			if l.overdrawn, l.fromBack = l.waiting[0], !l.fromBack; l.fromBack {
-				l.overdrawn = l.waiting[len(l.waiting)-1]
+			if l.fromBack = !l.fromBack; l.fromBack {
+				l.overdrawn = slices.MaxFunc(l.waiting, byTicket)
+			} else {
+				l.overdrawn = slices.MinFunc(l.waiting, byTicket)
 			}
 			l.overdrawn.heldBefore = l.overdrawn.held.Load()
 		}
@@ -74,6 +77,8 @@ func (p *Pool) serve() {
 		}
 	}
 }
+
+func byTicket(a, b *Account) int { return cmp.Compare(a.ticket, b.ticket) }
 
 // press notes that the pool is short, and sees to it that a sweep follows.
 func (p *Pool) press() {
