@@ -51,6 +51,7 @@ func (c client) fillDisk(t *testing.T, size int) (count int, held *amqp.Deferred
 }
 
 func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
+	t.Parallel()
 	p := serve(t, filepath.Join(smallDisk(t), "data"))
 	publisher, consumer := p.connect(t, "q"), p.connect(t)
 	for _, size := range []int{7000, 300_000} {
@@ -65,6 +66,7 @@ func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
 }
 
 func TestTheLargestMessagesCannotOverrunASmallDisk(t *testing.T) {
+	t.Parallel()
 	const publishers = 16
 	p := serve(t, filepath.Join(smallDisk(t), "data"))
 	consumer, large := p.connect(t, "q"), publishing(1, "q", message.MaxBody)
@@ -80,6 +82,7 @@ func TestTheLargestMessagesCannotOverrunASmallDisk(t *testing.T) {
 }
 
 func TestARestartOnAFullDiskServesConsumersAndRecovers(t *testing.T) {
+	t.Parallel()
 	disk := smallDisk(t)
 	p := serve(t, filepath.Join(disk, "data"))
 	count, _ := p.connect(t, "q").fillDisk(t, 100_000)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,8 +18,8 @@ const (
 	level0Sublevels = 48
 	memtables       = 3
 	blockBytes      = 32 << 10
-	// With less room, old logs are deleted. Reusing them makes syncs faster, but keeps four, each of any size.
-	recyclingRoom = 4 << 30
+	// With less room than this, space comes before speed.
+	smallRoom = 4 << 30
 )
 
 func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
@@ -35,15 +36,20 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		MemTableSize:                uint64(memtable),
 		MemTableStopWritesThreshold: memtables,
 		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
-		L0CompactionThreshold: int(room.part(32*memtable, 4, level0Sublevels)),
+		L0CompactionThreshold: level0Sublevels,
 		L0StopWritesThreshold: 200,
-		LBaseMaxBytes:         room.part(32, 4<<20, 512<<20),
+		LBaseMaxBytes:         512 << 20,
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
 	opts.TargetFileSizes[0] = max(memtable/4, 512<<10)
-	if room < recyclingRoom {
+	if room < smallRoom {
+		// Reusing logs makes syncs faster, but keeps four, each of any size.
 		opts.Cleaner = thriftyCleaner{}
+		// Pebble retries a compaction of its own choice ahead of all others, even one that can never fit because it leaves
+		// out the deletions. So the reclaimer alone compacts, from the top, into one level.
+		opts.DisableAutomaticCompactions = true
+		opts.L0StopWritesThreshold, opts.LBaseMaxBytes = math.MaxInt32, 2*smallRoom
 	}
 	opts.Levels[0].BlockSize = blockBytes
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)

@@ -55,7 +55,7 @@ func startReclaimer(db *pebble.DB, log *slog.Logger) *reclaimer {
 			}
 			var err error
 			switch start := time.Now(); {
-			case r.hurried.Load():
+			case r.hurried.Load() || r.leftToUs():
 				err = r.hurry(ctx)
 				pause = min(max(hurriedPeriod, time.Since(start)), quietPeriod) // leave the disk to the consumers too
 			case start.Sub(lookedAt) >= quietPeriod:
@@ -91,11 +91,18 @@ func (r *reclaimer) look(ctx context.Context) error {
 	return r.compact(ctx, sliceBytes)
 }
 
+// leftToUs reports whether level 0 is deep and Pebble does nothing about it, as on a small disk.
+func (r *reclaimer) leftToUs() bool {
+	m := r.db.Metrics()
+	return m.Levels[0].Sublevels >= level0Sublevels && m.Compact.NumInProgress == 0
+}
+
 // hurry takes every deletion down to what it deletes, however busy the store is and however little that frees.
 func (r *reclaimer) hurry(ctx context.Context) error {
 	m := r.db.Metrics()
 	written, before := m.WAL.BytesIn+1, r.seen+1 // never 0, so that what an earlier run left is cleared too
-	if r.seen = m.WAL.BytesIn; written == r.cleared || written != before && m.Levels[0].Sublevels > crowdedSublevels {
+	crowded := m.Levels[0].Sublevels > crowdedSublevels && m.Compact.NumInProgress > 0
+	if r.seen = m.WAL.BytesIn; written == r.cleared || written != before && crowded {
 		return nil
 	}
 	flushed, err := r.flush()
