@@ -41,6 +41,7 @@ func (c *connection) sitOut(publish wire.Frame) error {
 	c.session.SetBlocked(true)
 	err := c.readAround(&a, publish)
 	c.blocked, c.silence = false, silence
+	_ = c.socket.SetReadDeadline(time.Time{}) // without heartbeats no read sets another; a broken socket fails the next read too
 	c.session.SetBlocked(false)
 	for i := 0; err == nil && i < len(a.frames); i++ {
 		if err = c.handle(a.frames[i]); err == nil && c.batch != nil && c.batch.Full() {

@@ -126,6 +126,10 @@ func TestABlockedConnectionsAcksGoOnWhereNothingCanBeLost(t *testing.T) {
 			if in, out := c.inspect(t, "in").Messages, c.inspect(t, "out").Messages; 2-in != test.delivered || out > 0 {
 				t.Errorf("%d messages were delivered and %d published, want %d and none", 2-in, out, test.delivered)
 			}
+			r.disk.leave(diskBytes)
+			p.hear(t, wire.IDConnectionUnblocked)
+			p.say(t, methods(4, &wire.ChannelOpen{}))
+			p.hear(t, wire.IDChannelOpenOk)
 		})
 	}
 }
