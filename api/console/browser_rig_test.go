@@ -1,0 +1,152 @@
+//go:build browser
+
+package console
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/runtime"
+	"github.com/chromedp/chromedp"
+)
+
+// browserZone is half an hour off any other that a test machine is likely to be in.
+const browserZone = "Asia/Kolkata"
+
+// browser is a headless Chromium in front of a rig. Its test fails on any script error or breach of the content policy.
+type browser struct {
+	*rig
+	ctx context.Context
+}
+
+func (r *rig) browse() *browser {
+	path, err := exec.LookPath("chromium")
+	if err != nil {
+		r.t.Fatalf("these tests need Chromium: %v", err)
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.WindowSize(1280, 900), chromedp.WSURLReadTimeout(3*patience))
+	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
+	var mu sync.Mutex
+	var complaints []string
+	ctx, closeTab := chromedp.NewContext(allocator, chromedp.WithListener(func(event any) {
+		mu.Lock()
+		defer mu.Unlock()
+		switch e := event.(type) {
+		case *runtime.EventExceptionThrown:
+			complaints = append(complaints, fmt.Sprint(e.ExceptionDetails))
+		case *log.EventEntryAdded:
+			if e.Entry.Level == "error" && e.Entry.Source != "network" { // a refused form is a 4xx
+				complaints = append(complaints, e.Entry.Text)
+			}
+		}
+	}))
+	r.t.Cleanup(func() {
+		closeTab()
+		stopBrowser()
+		mu.Lock()
+		defer mu.Unlock()
+		if complaints != nil {
+			r.t.Errorf("the browser has complained: %q", complaints)
+		}
+	})
+	// The first call starts the browser, which lives as long as that call's context.
+	must(chromedp.Call(ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: browserZone}))
+	return &browser{r, ctx}
+}
+
+func act[T any](b *browser, what string, action chromedp.Action[T]) T {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	if err != nil {
+		b.t.Fatalf("%s: %v", what, err)
+	}
+	return result
+}
+
+// await polls an expression until it is true. That it fails while one page gives way to the next is no matter.
+func (b *browser) await(expression string) {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if holds, _ := chromedp.Run(ctx, chromedp.Evaluate[bool](`document.readyState === "complete" && Boolean(`+expression+`)`)); holds {
+			return
+		}
+	}
+	b.t.Fatalf("it never came about that %s, on a page that says:\n%s", expression, b.eval("document.body.innerText"))
+}
+
+func (b *browser) eval(expression string) string {
+	b.t.Helper()
+	return act(b, expression, chromedp.Evaluate[string]("String("+expression+")"))
+}
+
+func (b *browser) sees(text string) {
+	b.t.Helper()
+	b.await("document.body.innerText.includes(" + strconv.Quote(text) + ")")
+}
+
+// leave does something that leads to another page, and waits until that has loaded.
+func (b *browser) leave(by func()) {
+	b.t.Helper()
+	b.eval("window.left = true")
+	by()
+	b.await("!window.left")
+}
+
+func (b *browser) open(address string) {
+	b.t.Helper()
+	b.leave(func() { b.eval("setTimeout(() => location.assign(" + strconv.Quote(b.web.URL+address) + "))") })
+}
+
+// press finds the first link or button of the content whose text starts so, and uses it by keyboard. That cannot miss,
+// as a click can while the page changes.
+func (b *browser) press(text string) {
+	b.t.Helper()
+	b.await(`(e => (e?.focus(), e === document.activeElement))([...document.querySelectorAll("main a, main button")]
+		.find(e => e.textContent.trim().startsWith(` + strconv.Quote(text) + `)))`)
+	b.leave(func() { act(b, "press "+text, chromedp.KeyEvent("\r")) })
+}
+
+// control is an expression for the one that has a label.
+func control(label string) string {
+	return `[...document.querySelectorAll("label")].find(l => l.textContent === ` + strconv.Quote(label) + `).control`
+}
+
+// enter replaces the texts of controls, with labels and texts in turn.
+func (b *browser) enter(pairs ...string) {
+	b.t.Helper()
+	for i := 0; i < len(pairs); i += 2 {
+		b.eval("(c => (c.focus(), c.select(), document.execCommand('insertText', false, " + strconv.Quote(pairs[i+1]) + ")))(" + control(pairs[i]) + ")")
+	}
+}
+
+func (b *browser) logIn() {
+	b.t.Helper()
+	b.open("/")
+	b.enter("User", "guest", "Password", "guest")
+	b.press("Log in")
+	b.sees("Overview")
+}
+
+// step runs a part of a test, since starting a browser for each would take most of the time.
+func (b *browser) step(name string, run func(*testing.T)) {
+	outer := b.t.(*testing.T)
+	defer func() { b.t = outer }()
+	outer.Run(name, func(t *testing.T) {
+		b.t = t
+		run(t)
+	})
+}
