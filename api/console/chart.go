@@ -96,11 +96,11 @@ func chartOf(h horizon, timeline []broker.Bar, vhost string) chart {
 	return c
 }
 
-// gridStep is the least of 1, 2, 5, 10 and so on of which four reach a count.
+// gridStep is the least of 1, 2, 5, 10 and so on of which six reach a count.
 func gridStep(count int64) int64 {
 	for power := int64(1); ; power *= 10 {
 		for _, digit := range []int64{1, 2, 5} {
-			if 4*digit*power >= count {
+			if 6*digit*power >= count {
 				return digit * power
 			}
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -37,6 +38,7 @@ type Options struct {
 	Gate    *gate.Gate
 	Version string
 	Log     *slog.Logger
+	Cluster func() cluster.Status // it has no nodes unless the broker is in a cluster
 }
 
 type console struct {
@@ -44,6 +46,7 @@ type console struct {
 	gate     *gate.Gate
 	version  string
 	log      *slog.Logger
+	cluster  func() cluster.Status
 	router   *chi.Mux
 	sessions *sessions
 	activity *activity
@@ -52,7 +55,7 @@ type console struct {
 // New returns the handler of / and of everything under /ui. It takes readings of the broker until that stops.
 func New(o Options) *chi.Mux {
 	c := &console{
-		broker: o.Broker, gate: o.Gate, version: o.Version, log: o.Log,
+		broker: o.Broker, gate: o.Gate, version: o.Version, log: o.Log, cluster: o.Cluster,
 		router: chi.NewRouter(), sessions: newSessions(time.Now), activity: watch(o.Broker),
 	}
 	c.router.Use(c.protect)
@@ -70,8 +73,8 @@ func New(o Options) *chi.Mux {
 	c.serveUsers()
 	c.serveVHosts()
 	c.serveBridges()
-	unknown := c.private("", func(*visit) error { return refusal.New(refusal.NotFound, "there is no such page") })
-	c.router.NotFound(unknown)
+	c.serveCluster()
+	c.router.NotFound(c.private("", func(*visit) error { return refusal.New(refusal.NotFound, "there is no such page") }))
 	return c.router
 }
 

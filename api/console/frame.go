@@ -66,6 +66,7 @@ var menu = []struct {
 	{"Broker", "vhosts", "Virtual hosts", "/ui/vhosts", auth.Management, false},
 	{"Broker", "users", "Users", "/ui/users", auth.Administrator, false},
 	{"Broker", "bridges", "Bridges", "/ui/bridges", auth.Administrator, false},
+	{"Broker", "cluster", "Cluster", "/ui/cluster", auth.Monitoring, false},
 }
 
 var alarmTitles = map[string]string{
@@ -94,6 +95,7 @@ func (v *visit) frame(title string) (*frame, error) {
 		}
 		f.Alarms = append(f.Alarms, a)
 	}
+	f.Alarms = append(f.Alarms, v.clusterAlarms()...)
 	f.layOutMenu()
 	f.Notices, f.Job = v.session.news(v.isRefresh())
 	return f, nil

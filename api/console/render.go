@@ -47,6 +47,7 @@ var functions = template.FuncMap{
 	"routesAs":     routesAs,
 	"capitalized":  capitalized,
 	"client":       clientName,
+	"unsigned":     func(n uint64) int64 { return int64(n) },
 	"reason":       reasonName,
 	"entries":      entriesOf,
 	"at":           func(t time.Time, form string) moment { return moment{t, form} },

@@ -25,6 +25,7 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
@@ -67,6 +68,7 @@ func newRig(t testing.TB, adjust ...func(*Options)) *rig {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	clients := amqp.Serve(listener, r.broker, "test", log)
 	o := Options{Broker: r.broker, Gate: gate.New(r.broker, log), Version: "v1.0.0", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	o.Cluster = (*cluster.Node)(nil).Status
 	for _, f := range adjust {
 		f(&o)
 	}

@@ -48,7 +48,7 @@ func mount(c Config, b *broker.Broker) *site {
 	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
 	s.add(rest.NewInCluster(b, c.member, Version(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
-	s.add(console.New(console.Options{Broker: b, Gate: door, Version: Version(), Log: c.Log}), "/", "/ui", "/ui/*")
+	s.add(console.New(console.Options{Broker: b, Gate: door, Version: Version(), Log: c.Log, Cluster: c.member.Status}), "/", "/ui", "/ui/*")
 	return s
 }
 

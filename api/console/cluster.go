@@ -1,0 +1,22 @@
+package console
+
+import "github.com/duemq/duemq/internal/auth"
+
+func (c *console) serveCluster() {
+	section{c, "cluster", tagged(auth.Monitoring)}.get("/ui/cluster", func(v *visit) error {
+		return render(v, "cluster", "Cluster", v.cluster())
+	})
+}
+
+// clusterAlarms names the nodes that are lost, since the next loss may stop the cluster.
+func (v *visit) clusterAlarms() (alarms []alarm) {
+	if !v.who.Is(auth.Monitoring) {
+		return nil
+	}
+	for _, node := range v.cluster().Nodes {
+		if !node.Reachable {
+			alarms = append(alarms, alarm{"A node cannot be reached.", "The cluster goes on without " + spell(node.ID) + "."})
+		}
+	}
+	return alarms
+}
