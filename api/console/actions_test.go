@@ -212,3 +212,10 @@ func TestAClusterShowsItsLeaderItsLagAndALostNode(t *testing.T) {
 	t.Parallel()
 	newRig(t, threeNodes).logIn("guest").get("/").has("goes on without n3").follow("Cluster").has("Leader n1", "n3 follower unreachable", "12,345")
 }
+
+func TestABridgeIsShownWithoutItsPassword(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.addBridge("legacy")
+	r.logIn("guest").get("/ui/bridges").has("legacy", "relay@127.0.0.1", "delayed.in", "Due, not yet sent 0").lacks("hush")
+}

@@ -9,7 +9,7 @@ import (
 	"github.com/duemq/duemq/internal/broker"
 )
 
-// The second round of messages is so large that the timeline folds the first into its stored counts.
+// By the second round the timeline has folded the first into its stored counts, and there are too many to read.
 func TestACountAgreesWithTheMessagesOrBoundsThem(t *testing.T) {
 	t.Parallel()
 	r, random := newRig(t), rand.New(rand.NewPCG(1, 2))
@@ -50,5 +50,6 @@ func TestACountAgreesWithTheMessagesOrBoundsThem(t *testing.T) {
 				t.Errorf("%+v counts %+v of %d, where %d match", f, got, len(all), want)
 			}
 		}
+		r.ahead.Add(int64(time.Minute))
 	}
 }

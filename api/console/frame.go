@@ -82,7 +82,7 @@ func (v *visit) frame(title string) (*frame, error) {
 		return f, nil
 	}
 	f.Version, f.User, f.VHost = v.version, v.who.Name(), v.vhost
-	if v.r.Method == http.MethodGet && v.status == http.StatusOK {
+	if v.r.Method == http.MethodGet && v.status == http.StatusOK && !v.still {
 		f.Refresh = v.r.URL.RequestURI()
 	}
 	if err := f.countParked(); err != nil {

@@ -57,7 +57,8 @@ func showOverview(v *visit) error {
 	o.Later = o.Pending - o.Overdue - o.Chart.Total
 	slices.SortStableFunc(outlook.Exchanges, func(a, b broker.ExchangeTally) int { return cmp.Compare(b.Pending, a.Pending) })
 	o.Exchanges = outlook.Exchanges[:min(len(outlook.Exchanges), overviewRows)]
-	if o.Pending+o.Parked == 0 && o.Queues.Queues == 0 {
+	// The guide's first step makes a queue, which must not take the second away.
+	if q := o.Queues; o.Pending+o.Parked+q.Ready+q.Traffic.Total.Published == 0 && q.Queues <= 1 {
 		o.Guide = v.guide()
 	} else if v.who.Is(auth.Monitoring) {
 		o.Pulse = v.activity.pulse()

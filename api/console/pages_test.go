@@ -46,6 +46,7 @@ func TestEveryLinkLeadsToAPageAndEveryNameStaysText(t *testing.T) {
 	must(r.broker.PutPolicy(t.Context(), auth.System, broker.Policy{
 		VHost: "/", Name: markup, Pattern: "img", Definition: wire.Table(nil).Append("max-length", wire.Int64(9)),
 	}))
+	r.addBridge("legacy")
 	visited := map[string]bool{}
 	r.logIn("guest").crawl(func(p page) {
 		at := must(url.Parse(p.address))
@@ -116,6 +117,8 @@ func TestAnEmptyBrokerShowsHowToSendTheFirstMessage(t *testing.T) {
 	v.get("/").has("Send your first message", "curl -u guest "+r.web.URL+"/v1/messages")
 	v.post("/ui/vhosts/new", "name", "it's $(mine)")
 	v.get(link("/", "it's $(mine)")).has(`--vhost 'it'\''s $(mine)'`)
+	r.addQueue("reminders", nil)
+	v.get("/").has("Send your first message")
 	r.schedule(request("", "jobs", "", time.Hour))
 	v.get("/").lacks("Send your first message")
 }

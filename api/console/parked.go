@@ -27,7 +27,7 @@ func withParked(h func(*visit, broker.Parked) error) handler {
 		if err != nil {
 			return err
 		}
-		v.vhost = m.VHost
+		v.about(m.Pending)
 		return h(v, m)
 	})
 }

@@ -133,6 +133,7 @@ type peekPage struct {
 }
 
 func peek(v *visit, q queueRow) error {
+	v.still = true
 	messages, err := v.broker.Peek(v.ctx, v.who, v.vhost, q.Name, peekMessages)
 	if err != nil {
 		return err

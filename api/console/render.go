@@ -31,6 +31,9 @@ func queueRef(vhost, name string) ref {
 }
 
 func exchangeRef(vhost, name string) ref {
+	if strings.HasPrefix(name, "amq.bridge.") { // a bridge's exchange has no page
+		return ref{Text: spell(name)}
+	}
 	return ref{link("/ui/exchange", vhost, "exchange", name), spellExchange(name)}
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/message"
@@ -45,6 +46,7 @@ type rig struct {
 	web      *httptest.Server
 	amqpAddr string
 	disk     *disk
+	ahead    atomic.Int64 // how far the broker's clock is set ahead, in nanoseconds
 }
 
 // disk is a file system in RAM whose free space a test sets.
@@ -64,7 +66,10 @@ func (d *disk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 func newRig(t testing.TB, adjust ...func(*Options)) *rig {
 	r, log := &rig{t: t, disk: &disk{FS: vfs.NewMem()}}, slog.New(slog.DiscardHandler)
 	st := must(store.Open(store.Options{Dir: "data", FS: r.disk, Log: log}))
-	r.broker = must(broker.Open(st, broker.Options{Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}}))
+	r.broker = must(broker.Open(st, broker.Options{
+		Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond},
+		Now:      func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) },
+	}))
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	clients := amqp.Serve(listener, r.broker, "test", log)
 	o := Options{Broker: r.broker, Gate: gate.New(r.broker, log), Version: "v1.0.0", Log: slog.New(slog.NewTextHandler(t.Output(), nil))}
@@ -127,6 +132,13 @@ func (r *rig) addExchange(name string) {
 
 func (r *rig) bind(source, key, destination string) {
 	check(r.broker.Bind(r.t.Context(), auth.System, "/", exchange.Binding{Source: source, Key: key, Destination: destination}))
+}
+
+// addBridge defines one, which nothing in a rig runs.
+func (r *rig) addBridge(name string) {
+	uris := []remote.Address{must(remote.ParseAddress("amqp://relay:hush@127.0.0.1:5672/"))}
+	_, _, err := r.broker.PutBridge(r.t.Context(), auth.System, broker.BridgeSpec{VHost: "/", Name: name, URIs: uris, Queue: "delayed.in", Exchange: "delayed.out"})
+	check(err)
 }
 
 func request(exchangeName, routingKey, body string, delay time.Duration) broker.Request {

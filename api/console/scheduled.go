@@ -35,13 +35,16 @@ func withID(h func(*visit, scheduler.ID) error) handler {
 	}
 }
 
+// about makes the page one about a message. A refresh would have the loop load its body again, so a large one has none.
+func (v *visit) about(m broker.Pending) { v.vhost, v.still = m.VHost, m.Message.BodySize > textBytes }
+
 func withPending(h func(*visit, broker.Pending) error) handler {
 	return withID(func(v *visit, id scheduler.ID) error {
 		m, err := v.broker.Get(v.ctx, v.who, id)
 		if err != nil {
 			return err
 		}
-		v.vhost = m.VHost
+		v.about(m)
 		return h(v, m)
 	})
 }

@@ -24,6 +24,7 @@ type visit struct {
 	query  url.Values
 	form   *form
 	status int
+	still  bool // the page is not to be refreshed
 
 	// These are set once the user is known.
 	section string

@@ -92,7 +92,7 @@ var ruleBook = map[rule]string{
 		GET,PUT,DELETE /api/user-limits/{user}/{name} /api/topic-permissions/{vhost}/{user} /api/feature-flags/{name}/enable`,
 
 	aboveThisVHost: `
-		GET /ui/bridges /ui/users /ui/user
+		GET /ui/bridges /ui/cluster /ui/users /ui/user
 		GET,POST /ui/users/new /ui/user/edit /ui/user/delete /ui/user/permissions /ui/user/revoke /ui/vhosts/new /ui/vhost/delete`,
 }
 

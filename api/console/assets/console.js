@@ -7,8 +7,11 @@ const TIMEOUT_MS = 15000;
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 // Countdowns follow the broker's clock, which may differ from this machine's.
-let skewMs = 0;
-const setClock = (page) => { skewMs = Number(page.body.dataset.now) - Date.now(); };
+let servedAt = 0, skewMs = 0;
+function setClock(page) {
+  servedAt = Number(page.body.dataset.now);
+  skewMs = servedAt - Date.now();
+}
 
 const pad = (n, width = 2) => String(n).padStart(width, "0");
 const day = (t) => `${t.getFullYear()}-${pad(t.getMonth() + 1)}-${pad(t.getDate())}`;
@@ -24,7 +27,8 @@ const forms = {
   exact: (t) => `${day(t)} ${seconds(t)}.${pad(t.getMilliseconds(), 3)}`,
   relative(t) {
     const ahead = t - Date.now() - skewMs;
-    if (Math.abs(ahead) < 1000) return "now";
+    // What has fallen due since the page was served is not known to be late.
+    if (ahead < 1000 && (ahead > -1000 || t >= servedAt)) return "now";
     return ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
   },
 };
