@@ -79,7 +79,7 @@ func (f *form) checked(field string) bool { return f.values.Has(field) }
 
 // lines is a text area as it was typed, since a browser sends each line break as two characters.
 func (f *form) lines(field string) string {
-	return strings.ReplaceAll(f.values.Get(field), "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(f.values.Get(field))
 }
 
 func (f *form) name(field string) string {
