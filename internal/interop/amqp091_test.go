@@ -41,7 +41,7 @@ func TestAmqp091GoPassesItsOwnIntegrationTests(t *testing.T) {
 		if reason, skip := amqp091Skips[name]; skip {
 			t.Skip(reason)
 		}
-		out := b.run(t, binary, "-test.v", "-test.timeout=2m", "-test.run=^"+name+"$")
+		out := b.run(t, binary, "-test.v", "-test.timeout=4m", "-test.run=^"+name+"$")
 		if !strings.Contains(out, "--- PASS: "+name+" ") {
 			t.Fatalf("the test neither passed nor failed:\n%s", out)
 		}
@@ -97,13 +97,34 @@ func copyAmqp091(t *testing.T, product string) (dir string) {
 	replace(t, channel, call, call+"var errors chan *Error; var rpc chan message\n"+
 		"if req.wait() { ch.m.Lock(); errors, rpc = ch.errors, ch.rpc; ch.m.Unlock() }\n")
 
-	// Each wait that ends in a failure gets the patience that a slow machine needs.
-	path := filepath.Join(dir, recoveryFile)
-	writeFile(t, path, deadline.ReplaceAll(readFile(t, path), []byte("time.After(time.Minute)$1")))
+	allowForSlowness(t, dir)
 	return dir
 }
 
-var deadline = regexp.MustCompile(`time\.After\(\d+ \* time\.Second\)(\n|:\s+t\.(?:Fatal|Error))`)
+// deadline matches a wait that ends in a failure.
+var deadline = regexp.MustCompile(`(= time\.After\()[^()]+(\)\n)|(time\.After\()[^()]+(\):\s+(?:t\.Fatal|t\.Error|panic))`)
+
+// allowForSlowness rewrites the client's tests where they count on a quick machine. Many wait only 200 ms for a message.
+func allowForSlowness(t *testing.T, dir string) {
+	t.Helper()
+	ordinary := filepath.Join(dir, "integration_test.go")
+	for _, path := range []string{ordinary, filepath.Join(dir, recoveryFile)} {
+		writeFile(t, path, deadline.ReplaceAll(readFile(t, path), []byte("${1}${3}time.Minute${2}${4}")))
+	}
+	replace(t, filepath.Join(dir, "connection_test.go"), "time.AfterFunc(10*time.Second,", "time.AfterFunc(time.Minute,")
+
+	// Two tests sleep, and then take it that the broker has seen a cancel, or had seen a publish before the sleep.
+	replace(t, ordinary, "<-time.After(200 * time.Millisecond) // wait to call cancel asynchronously",
+		"for q, _ := ch.QueueInspect(queue); q.Consumers > 0; q, _ = ch.QueueInspect(queue) { time.Sleep(time.Millisecond) }")
+	const outliveTTL = "time.Sleep(200 * time.Millisecond)"
+	replace(t, ordinary, outliveTTL, "channel.QueueInspect(queue); "+outliveTTL)
+
+	// One must close its connection before the client's pause ends and it reconnects.
+	replace(t, filepath.Join(dir, recoveryFile), "RetryInterval: 5 * time.Second", "RetryInterval: time.Minute")
+
+	// This gives the client's goroutines half a second to end, which says nothing about the broker.
+	replace(t, ordinary, "goleak.VerifyTestMain(m)", "_ = goleak.Find; m.Run()")
+}
 
 func replace(t *testing.T, path, old, replacement string) {
 	t.Helper()

@@ -21,7 +21,7 @@ import (
 
 // patience bounds one run of an outside program. It is a guard against a hang,
 // far above what any of them needs.
-const patience = 3 * time.Minute
+const patience = 5 * time.Minute
 
 // broker is the server under test.
 type broker struct {

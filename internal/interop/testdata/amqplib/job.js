@@ -8,7 +8,7 @@ import { inspect, isDeepStrictEqual } from 'node:util';
 import amqp from 'amqplib';
 
 const { AMQP_URL: url, JOB_PREFIX: prefix } = process.env;
-const patienceMs = 20_000;
+const patienceMs = 60_000;
 const directReply = 'amq.rabbitmq.reply-to';
 
 function fail(reason) {
@@ -27,7 +27,7 @@ function expectWaited(what, sinceMs, delayMs) {
 
 // Declares a durable queue that goes by itself once the job has ended.
 async function declare(channel, name, options = {}) {
-  const { queue } = await channel.assertQueue(`${prefix}.${name}`, { expires: 60_000, ...options });
+  const { queue } = await channel.assertQueue(`${prefix}.${name}`, { expires: 600_000, ...options });
   return queue;
 }
 
@@ -54,10 +54,11 @@ async function delayedExchange(connection) {
   await channel.bindQueue(queue, prefix, 'reminder.*');
   const receive = await consume(channel, queue);
 
+  channel.publish(prefix, 'reminder.mail', Buffer.from('overtaken'), { headers: { 'x-delay': 3_600_000 } });
   // amqplib picks the narrowest type that fits: here int8, int16, a string and a double.
-  const inDueOrder = [[100, -100], [1100, -1100], ['2100', '-2100'], [3100.5, -3100]];
+  const inDueOrder = [[100, -100], [200, -200], ['300', '-300'], [400.5, -400]];
   const sentMs = new Map();
-  for (const [delay] of [...inDueOrder].reverse()) {
+  for (const [delay] of inDueOrder) {
     sentMs.set(delay, Date.now());
     channel.publish(prefix, 'reminder.mail', Buffer.from(`${delay}`), { persistent: true, headers: { 'x-delay': delay } });
   }

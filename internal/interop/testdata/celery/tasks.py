@@ -7,18 +7,19 @@ from celery import Celery
 from kombu import Exchange, Queue
 
 PREFIX = os.environ["JOB_PREFIX"]
-QUEUE = Queue(PREFIX, Exchange(PREFIX, auto_delete=True), routing_key=PREFIX, expires=60)
+QUEUE = Queue(PREFIX, Exchange(PREFIX, auto_delete=True), routing_key=PREFIX, expires=600)
 
 app = Celery("tasks", broker=os.environ["AMQP_URL"], backend="rpc://")
 app.conf.update(
     broker_transport_options={"confirm_publish": True},
+    broker_connection_timeout=60,
     # A dropped connection is a failure to report, not one to recover from.
     broker_connection_retry=False,
     task_publish_retry=False,
     task_queues=[QUEUE],
     task_default_queue=PREFIX,
     task_acks_late=True,
-    result_expires=60,
+    result_expires=600,
     worker_concurrency=1,
     worker_prefetch_multiplier=1,
 )

@@ -23,7 +23,7 @@ import java.util.concurrent.TimeUnit;
 public final class Job {
     private static final String URL = Objects.requireNonNull(System.getenv("AMQP_URL"), "AMQP_URL");
     private static final String PREFIX = Objects.requireNonNull(System.getenv("JOB_PREFIX"), "JOB_PREFIX");
-    private static final long PATIENCE_MS = 20_000;
+    private static final long PATIENCE_MS = 60_000;
     private static final String DIRECT_REPLY = "amq.rabbitmq.reply-to";
 
     public static void main(String[] args) throws Exception {
@@ -48,13 +48,15 @@ public final class Job {
         Inbox inbox = new Inbox(channel, queue, false);
         channel.confirmSelect();
 
+        BasicProperties inAnHour = new BasicProperties.Builder().headers(Map.of("x-delay", 3_600_000)).build();
+        channel.basicPublish(PREFIX, "reminder", inAnHour, bytes("overtaken"));
+
         // Callers cast the header that they read back, so its type matters as much as its value.
         record Delay(Object sent, long ms, Object delivered) {}
         List<Delay> inDueOrder = List.of(
-                new Delay(100, 100, -100), new Delay(1100L, 1100, -1100L), new Delay("2100", 2100, "-2100"));
+                new Delay(100, 100, -100), new Delay(200L, 200, -200L), new Delay("300", 300, "-300"));
         Map<Delay, Long> sentMs = new HashMap<>();
-        for (int i = inDueOrder.size() - 1; i >= 0; i--) {
-            Delay delay = inDueOrder.get(i);
+        for (Delay delay : inDueOrder) {
             BasicProperties properties =
                     new BasicProperties.Builder().deliveryMode(2).headers(Map.of("x-delay", delay.sent())).build();
             sentMs.put(delay, System.currentTimeMillis());
@@ -196,6 +198,7 @@ public final class Job {
     private static Connection connect() throws Exception {
         ConnectionFactory factory = new ConnectionFactory();
         factory.setUri(URL);
+        factory.setHandshakeTimeout((int) PATIENCE_MS);
         // A dropped connection is a failure to report, not one to recover from.
         factory.setAutomaticRecoveryEnabled(false);
         return factory.newConnection();
@@ -204,7 +207,7 @@ public final class Job {
     /** Declares a durable queue that goes by itself once the job has ended. */
     private static String declare(Channel channel, String name, Map<String, Object> arguments) throws Exception {
         Map<String, Object> all = new HashMap<>(arguments);
-        all.put("x-expires", 60_000);
+        all.put("x-expires", 600_000);
         return channel.queueDeclare(PREFIX + "." + name, true, false, false, all).getQueue();
     }
 

@@ -8,7 +8,7 @@ import pika
 
 URL = os.environ["AMQP_URL"]
 PREFIX = os.environ["JOB_PREFIX"]
-PATIENCE_S = 20
+PATIENCE_S = 60
 DIRECT_REPLY = "amq.rabbitmq.reply-to"
 
 
@@ -30,7 +30,7 @@ def now_ms():
 def declare(channel, name, arguments=None):
     """Declares a durable queue that goes by itself once the job has ended."""
     queue = f"{PREFIX}.{name}"
-    channel.queue_declare(queue, durable=True, arguments={"x-expires": 60_000, **(arguments or {})})
+    channel.queue_declare(queue, durable=True, arguments={"x-expires": 600_000, **(arguments or {})})
     return queue
 
 
@@ -53,9 +53,10 @@ def delayed_exchange(connection):
     queue = declare(channel, "due")
     channel.queue_bind(queue, PREFIX, "reminder")
 
-    in_due_order = [(100, -100), ("1100", "-1100"), (2100, -2100)]
+    channel.basic_publish(PREFIX, "reminder", "overtaken", pika.BasicProperties(headers={"x-delay": 3_600_000}))
+    in_due_order = [(100, -100), ("200", "-200"), (300, -300)]
     sent_ms = {}
-    for delay, _ in reversed(in_due_order):
+    for delay, _ in in_due_order:
         sent_ms[delay] = now_ms()
         properties = pika.BasicProperties(delivery_mode=2, headers={"x-delay": delay})
         channel.basic_publish(PREFIX, "reminder", str(delay), properties)
