@@ -14,6 +14,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/pattern"
 )
 
 // The sizes of a page, which are RabbitMQ's.
@@ -38,11 +39,11 @@ func (r *request) listQuery() (q listQuery, err error) {
 		if !r.flag("use_regex") {
 			name = regexp.QuoteMeta(name)
 		}
-		pattern, err := regexp.Compile("(?i)" + name)
+		filter, err := pattern.Compile("(?i)" + name)
 		if err != nil {
 			return q, badRequest("the name filter is not valid: %v", err)
 		}
-		q.match = pattern.MatchString
+		q.match = filter.Match
 	}
 	if !values.Has("page") {
 		return q, nil

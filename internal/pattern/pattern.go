@@ -1,15 +1,15 @@
-// Package pattern matches names against the regular expressions of permissions and policies, which people write for
-// RabbitMQ's PCRE. A pattern is not anchored.
+// Package pattern matches names against the regular expressions of permissions, policies and filters, which people write
+// for RabbitMQ's PCRE. The syntax is Go's, with lookahead and lookbehind. A pattern is not anchored.
 //
-// Invariant: a match takes bounded time. It is linear unless the pattern needs backtracking, as a lookahead does, and
-// then a match that runs out of time has failed.
+// Invariant: a match takes at most maxSteps, and one that needs more has failed. So no pattern can hold the loop for
+// long, and the result never depends on how busy the machine is. Neither Go's matcher nor a backtracking one with a
+// timeout can promise both.
 package pattern
 
 import (
+	"errors"
 	"regexp"
-	"time"
-
-	"github.com/dlclark/regexp2/v2"
+	"regexp/syntax"
 
 	"github.com/duemq/duemq/internal/refusal"
 )
@@ -17,15 +17,27 @@ import (
 const (
 	// MaxBytes is the length of the longest pattern.
 	MaxBytes = 16 << 10
-	// Any sound pattern matches a name in microseconds. This is long enough that a busy machine does not fail one.
-	backtrackingTime = 100 * time.Millisecond
+	// maxRunes bounds a parsed pattern, in which a class such as \pL takes over a thousand.
+	maxRunes = 4 * MaxBytes
+)
+
+// Go's parser has no lookarounds, so it is given them as groups with these names.
+const (
+	ahead     = "duemq_ahead"
+	notAhead  = "duemq_not_ahead"
+	behind    = "duemq_behind"
+	notBehind = "duemq_not_behind"
+)
+
+var (
+	lookarounds = map[string]string{"(?=": ahead, "(?!": notAhead, "(?<=": behind, "(?<!": notBehind}
+	// token finds the opening of a lookaround, and the quotes, escapes and classes within which that is mere text.
+	token = regexp.MustCompile(`(?s)\(\?<?[=!]|\\Q.*?(?:\\E|$)|\\.|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]`)
 )
 
 // Pattern is a compiled expression. Any goroutine may use it.
 type Pattern struct {
-	// With neither, it matches everything.
-	linear       *regexp.Regexp
-	backtracking *regexp2.Regexp
+	tree *syntax.Regexp // nil matches everything
 }
 
 // Compile returns a pattern, or a refusal that says what is wrong with it.
@@ -36,26 +48,45 @@ func Compile(text string) (*Pattern, error) {
 	if text == ".*" {
 		return &Pattern{}, nil
 	}
-	if linear, err := regexp.Compile(text); err == nil {
-		return &Pattern{linear: linear}, nil
+	tree, err := syntax.Parse(token.ReplaceAllStringFunc(text, nameLookaround), syntax.Perl)
+	if invalid, ok := errors.AsType[*syntax.Error](err); ok {
+		return nil, refusal.New(refusal.Invalid, "invalid regular expression %.80q: %s; the syntax is Go's, with lookahead and lookbehind", text, invalid.Code)
 	}
-	backtracking, err := regexp2.Compile(text, regexp2.RE2)
-	if err != nil {
-		return nil, refusal.New(refusal.Invalid, "invalid regular expression: %v", err)
+	if err != nil || runesIn(tree) > maxRunes {
+		return nil, refusal.New(refusal.Invalid, "the regular expression %.80q is too large", text)
 	}
-	backtracking.MatchTimeout = backtrackingTime
-	return &Pattern{backtracking: backtracking}, nil
+	return &Pattern{tree}, nil
+}
+
+func nameLookaround(text string) string {
+	if name, opens := lookarounds[text]; opens {
+		return "(?P<" + name + ">"
+	}
+	return text
+}
+
+func runesIn(tree *syntax.Regexp) int {
+	count := len(tree.Rune)
+	for _, sub := range tree.Sub {
+		count += runesIn(sub)
+	}
+	return count
 }
 
 // Match reports whether the pattern matches any part of a name.
 func (p *Pattern) Match(name string) bool {
-	switch {
-	case p.linear != nil:
-		return p.linear.MatchString(name)
-	case p.backtracking != nil:
-		matched, err := p.backtracking.MatchString(name)
-		return matched && err == nil
-	default:
-		return true
+	matched, _ := p.MatchCounting(name)
+	return matched
+}
+
+// MatchCounting is Match for a caller that meters its work. A step takes a few nanoseconds.
+func (p *Pattern) MatchCounting(name string) (matched bool, steps int) {
+	if p.tree == nil {
+		return true, 0
 	}
+	var m matcher
+	if !m.load(name) {
+		return false, 0
+	}
+	return m.ends(p.tree, m.everywhere) != nowhere && m.steps <= maxSteps, m.steps
 }

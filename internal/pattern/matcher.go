@@ -1,0 +1,183 @@
+package pattern
+
+import (
+	"math/bits"
+	"regexp/syntax"
+	"sort"
+	"unicode"
+)
+
+const (
+	// maxNameRunes is as long as AMQP lets a name be.
+	maxNameRunes = 255
+	// maxSteps is a few milliseconds. The longest list of names that a pattern has room for needs less.
+	maxSteps = 1 << 20
+	// nodeSteps is what it costs to visit a part of a pattern, where trying one character costs 1.
+	nodeSteps = 8
+)
+
+// places is a set of the places in a name: before each character, and after the last.
+type places [(maxNameRunes + 1) / 64]uint64
+
+var nowhere places
+
+func (p *places) add(at int) { p[at/64] |= 1 << (at % 64) }
+
+// take removes and returns the first place, or -1.
+func (p *places) take() int {
+	for i, word := range p {
+		if word != 0 {
+			p[i] &= word - 1
+			return i*64 + bits.TrailingZeros64(word)
+		}
+	}
+	return -1
+}
+
+func (p places) with(q places) places {
+	return places{p[0] | q[0], p[1] | q[1], p[2] | q[2], p[3] | q[3]}
+}
+
+func (p places) without(q places) places {
+	return places{p[0] &^ q[0], p[1] &^ q[1], p[2] &^ q[2], p[3] &^ q[3]}
+}
+
+// matcher follows every way through a pattern at once, as the set of places that each part can reach. So it never
+// backtracks.
+type matcher struct {
+	name       [maxNameRunes]rune
+	length     int
+	everywhere places
+	steps      int
+}
+
+// load reports false if the name is longer than any can be.
+func (m *matcher) load(name string) bool {
+	m.everywhere.add(0)
+	for _, r := range name {
+		if m.length == maxNameRunes {
+			return false
+		}
+		m.name[m.length] = r
+		m.length++
+		m.everywhere.add(m.length)
+	}
+	return true
+}
+
+// at is the character after a place, or -1 outside the name.
+func (m *matcher) at(place int) rune {
+	if place < 0 || place >= m.length {
+		return -1
+	}
+	return m.name[place]
+}
+
+// ends returns where a part of the pattern can end if it starts at any of some places. Past maxSteps it means nothing.
+func (m *matcher) ends(re *syntax.Regexp, starts places) (ends places) {
+	if m.steps += nodeSteps; starts == nowhere || m.steps > maxSteps {
+		return nowhere
+	}
+	switch re.Op {
+	case syntax.OpConcat:
+		for i := 0; i < len(re.Sub) && starts != nowhere; i++ {
+			starts = m.ends(re.Sub[i], starts)
+		}
+		return starts
+	case syntax.OpAlternate:
+		for _, sub := range re.Sub {
+			ends = ends.with(m.ends(sub, starts))
+		}
+		return ends
+	case syntax.OpCapture:
+		return m.group(re, starts)
+	case syntax.OpStar:
+		return m.repeat(re.Sub[0], starts, 0, -1)
+	case syntax.OpPlus:
+		return m.repeat(re.Sub[0], starts, 1, -1)
+	case syntax.OpQuest:
+		return m.repeat(re.Sub[0], starts, 0, 1)
+	case syntax.OpRepeat:
+		return m.repeat(re.Sub[0], starts, re.Min, re.Max)
+	default:
+		for at := starts.take(); at >= 0; at = starts.take() {
+			if width, ok := m.leaf(re, at); ok {
+				ends.add(at + width)
+			}
+		}
+		return ends
+	}
+}
+
+// repeat takes a most of -1 for no limit.
+func (m *matcher) repeat(re *syntax.Regexp, reached places, least, most int) places {
+	for i := 0; i < least && reached != nowhere; i++ {
+		reached = m.ends(re, reached)
+	}
+	for i, fresh := least, reached; i != most && fresh != nowhere; i++ {
+		fresh = m.ends(re, fresh).without(reached)
+		reached = reached.with(fresh)
+	}
+	return reached
+}
+
+func (m *matcher) group(re *syntax.Regexp, starts places) places {
+	var found places // where what a lookaround describes is there
+	switch re.Name {
+	case ahead, notAhead:
+		for left := starts; left != nowhere; {
+			var here places
+			if here.add(left.take()); m.ends(re.Sub[0], here) != nowhere {
+				found = found.with(here)
+			}
+		}
+	case behind, notBehind:
+		found = m.ends(re.Sub[0], m.everywhere)
+	default:
+		return m.ends(re.Sub[0], starts)
+	}
+	absent := starts.without(found)
+	if re.Name == notAhead || re.Name == notBehind {
+		return absent
+	}
+	return starts.without(absent)
+}
+
+var anchors = [...]syntax.EmptyOp{
+	syntax.OpBeginLine: syntax.EmptyBeginLine, syntax.OpEndLine: syntax.EmptyEndLine,
+	syntax.OpBeginText: syntax.EmptyBeginText, syntax.OpEndText: syntax.EmptyEndText,
+	syntax.OpWordBoundary: syntax.EmptyWordBoundary, syntax.OpNoWordBoundary: syntax.EmptyNoWordBoundary,
+}
+
+// leaf tries a part that has no parts, and returns how many characters it takes.
+func (m *matcher) leaf(re *syntax.Regexp, at int) (width int, ok bool) {
+	m.steps++
+	switch r := m.at(at); re.Op {
+	case syntax.OpLiteral:
+		for i, want := range re.Rune {
+			m.steps++
+			if got := m.at(at + i); got != want && (re.Flags&syntax.FoldCase == 0 || !isOtherCase(got, want)) {
+				return 0, false
+			}
+		}
+		return len(re.Rune), true
+	case syntax.OpCharClass: // its runes are the first and last of each range, in order
+		i := 2 * sort.Search(len(re.Rune)/2, func(i int) bool { return re.Rune[2*i+1] >= r })
+		return 1, i < len(re.Rune) && re.Rune[i] <= r
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return 1, r >= 0 && (r != '\n' || re.Op == syntax.OpAnyChar)
+	case syntax.OpEmptyMatch:
+		return 0, true
+	default:
+		return 0, syntax.EmptyOpContext(m.at(at-1), r)&anchors[re.Op] != 0
+	}
+}
+
+func isOtherCase(got, want rune) bool {
+	for r := unicode.SimpleFold(want); r != want; r = unicode.SimpleFold(r) {
+		if r == got {
+			return true
+		}
+	}
+	return false
+}
