@@ -98,10 +98,19 @@ func (a *api) getMessages(r *request) error {
 	case body.Encoding != "auto" && body.Encoding != "base64":
 		return badRequest("encoding must be auto or base64")
 	}
-	got, err := a.broker.GetMessages(r.ctx, r.who, r.vhost(), r.name("queue"), int(*body.Count), outcomeOfAckMode[body.AckMode])
+	var got []broker.QueuedMessage
+	w, release, err := a.answers.Fetch(r.ctx, r.w, func() (bytes int64, err error) {
+		got, err = a.broker.GetMessages(r.ctx, r.who, r.vhost(), r.name("queue"), int(*body.Count), outcomeOfAckMode[body.AckMode])
+		for i := range got {
+			bytes += int64(len(got[i].Properties) + len(got[i].Body))
+		}
+		return bytes, err
+	})
 	if err != nil {
 		return err
 	}
+	defer release()
+	r.w = w
 	// The query is not read: the messages may have left the queue, so none may be filtered out or refused now.
 	return replyList(r, new(listQuery), broker.Listing[broker.QueuedMessage]{Items: got}, func(m broker.QueuedMessage) gotMessage {
 		return messageOf(&m, m.Body[:min(len(m.Body), int(body.Truncate))], body.Encoding == "auto")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/refusal"
 )
 
 // smallBodyBytes is the limit of every body but a message and definitions.
@@ -54,6 +55,9 @@ func (r *request) decodeUpTo(limit int64, into any) error {
 func unreadable(err error) error {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return badRequest("Exceeded HTTP request body size limit of %d MiB", tooLarge.Limit>>20)
+	}
+	if _, refused := refusal.KindOf(err); refused {
+		return err // the server has no memory for it, which may pass
 	}
 	return badRequest("the request body could not be read: %v", err)
 }
