@@ -1,0 +1,47 @@
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/auth"
+)
+
+func TestACertificateFromTheAuthorityLogsInItsUserOverAMQP(t *testing.T) {
+	term := emptyTerminal(t)
+	authority, _ := term.serveTLS("--tls-client-ca ca.pem --tls-client-cert optional")
+	b := term.broker.Broker()
+	_, err := b.PutUser(t.Context(), auth.System, auth.User{Name: "ann"})
+	must(t, err)
+	_, err = b.PutPermission(t.Context(), auth.System, auth.Permission{User: "ann", VHost: "/"})
+	must(t, err)
+
+	trusted := x509.NewCertPool()
+	trusted.AddCert(authority.certificate)
+	logsIn := func(c *credential) bool {
+		offer := func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			if c == nil {
+				return new(tls.Certificate), nil
+			}
+			return &tls.Certificate{Certificate: [][]byte{c.certificate.Raw}, PrivateKey: c.key}, nil
+		}
+		conn, err := amqp.DialTLS_ExternalAuth("amqps://"+term.broker.AMQPSAddr().String(), &tls.Config{RootCAs: trusted, GetClientCertificate: offer})
+		if err == nil {
+			must(t, conn.Close())
+		}
+		return err == nil
+	}
+	if !logsIn(term.issue("ann", authority)) {
+		t.Error("ann's certificate does not log in")
+	}
+	for what, c := range map[string]*credential{
+		"no certificate": nil, "the name of no user": term.issue("bob", authority), "another authority": term.issue("ann", term.issue("other", nil)),
+	} {
+		if logsIn(c) {
+			t.Errorf("a client with %s logs in", what)
+		}
+	}
+}
