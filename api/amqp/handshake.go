@@ -13,9 +13,6 @@ import (
 )
 
 const (
-	// dialect is the version of RabbitMQ whose behaviour DueMQ has. Clients read it to decide what they may use.
-	dialect = "4.2.0"
-
 	channelMax       = 2047
 	heartbeatSeconds = 60
 	handshakeTimeout = 10 * time.Second
@@ -41,7 +38,7 @@ func greeting(version string) wire.ConnectionStart {
 			Append("information", wire.String("A delayed-message broker that speaks RabbitMQ's AMQP 0-9-1")).
 			Append("platform", wire.String(runtime.Version())).
 			Append("product", wire.String("DueMQ")).
-			Append("version", wire.String(dialect)),
+			Append("version", wire.String(wire.Dialect)),
 	}
 }
 

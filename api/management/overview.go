@@ -4,10 +4,8 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 )
-
-// dialect is the version of RabbitMQ whose API this is. Tools read it to decide what they may use.
-const dialect = "4.2.0"
 
 type overview struct {
 	ProductName       string         `json:"product_name"`
@@ -57,7 +55,7 @@ var exchangeTypes = []exchangeType{
 
 func (a *api) serveOverview() {
 	a.get("/overview", a.showOverview)
-	a.get("/version", func(r *request) error { return r.reply(dialect) })
+	a.get("/version", func(r *request) error { return r.reply(wire.Dialect) })
 	a.get("/cluster-name", func(r *request) error { return r.show(map[string]string{"name": a.node.Name}) })
 	a.put("/cluster-name", needing(auth.Administrator, func(*request) error {
 		return badRequest("DueMQ's cluster name cannot be changed")
@@ -71,7 +69,7 @@ func (a *api) showOverview(r *request) error {
 	}
 	sum := broker.SumTotals(totals)
 	o := overview{
-		ProductName: "DueMQ", ProductVersion: a.node.Version, RabbitMQVersion: dialect, ManagementVersion: dialect,
+		ProductName: "DueMQ", ProductVersion: a.node.Version, RabbitMQVersion: wire.Dialect, ManagementVersion: wire.Dialect,
 		ClusterName: a.node.Name, Node: a.node.Name, RatesMode: "basic", ExchangeTypes: exchangeTypes,
 		ObjectTotals: objectTotals{sum.Channels, sum.Connections, sum.Consumers, sum.Exchanges, sum.Queues},
 		QueueTotals:  depthOf(sum.Status), schedule: schedule{sum.Pending, sum.Parked},

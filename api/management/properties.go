@@ -6,9 +6,6 @@ import (
 	"github.com/duemq/duemq/internal/wire"
 )
 
-// maxPropertiesBytes is what a content header frame holds. AMQP cannot split that frame, so no consumer could receive more.
-const maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
-
 // property joins a name in JSON to its place among a message's properties, which is one of the four pointers.
 type property struct {
 	name  string
@@ -50,7 +47,7 @@ func encodeProperties(given wire.Table) (wire.Properties, error) {
 		}
 	}
 	encoded := f.Append(nil)
-	if len(encoded) > maxPropertiesBytes {
+	if len(encoded) > wire.MaxPropertiesBytes {
 		return nil, badRequest("headers and properties together must fit one AMQP frame of %d KiB", wire.DefaultFrameMax>>10)
 	}
 	return encoded, nil

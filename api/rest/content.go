@@ -95,7 +95,7 @@ func (c *Content) properties(fields *wire.Fields) (_ wire.Properties, err error)
 		c.Properties.applyTo(fields)
 	}
 	encoded := fields.Append(nil)
-	if len(encoded) > maxPropertiesBytes {
+	if len(encoded) > wire.MaxPropertiesBytes {
 		return nil, errPropertiesTooLarge
 	}
 	return encoded, nil

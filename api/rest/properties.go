@@ -13,13 +13,7 @@ import (
 	"github.com/duemq/duemq/internal/wire"
 )
 
-const (
-	persistent = 2
-
-	// maxPropertiesBytes is what a content header frame holds after its class, weight and body size. AMQP cannot split
-	// that frame, so no consumer could receive more.
-	maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
-)
+const persistent = 2
 
 var errPropertiesTooLarge = inField("headers", invalid(
 	"headers and properties together must fit one AMQP frame of %d KiB; move large values to the body", wire.DefaultFrameMax>>10))
