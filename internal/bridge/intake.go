@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,7 +27,7 @@ const headerProperties = "x-bridge-properties"
 
 var (
 	// ownHeaders are left from an earlier crossing if a consumer has published its delivery again, as a new message.
-	ownHeaders = []string{broker.HeaderBridgeID, broker.HeaderBridgeRefusals, broker.HeaderBridgeError}
+	ownHeaders = []string{broker.HeaderBridgeID, broker.HeaderBridgeRefusals, broker.HeaderBridgeError, broker.HeaderBridgeRounds}
 	// redeliveryHeaders are what a quorum queue adds to a redelivery. They tell of the bridge, not of the message.
 	redeliveryHeaders = []string{"x-delivery-count", "x-acquired-count"}
 )
@@ -49,12 +50,17 @@ func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Addres
 
 	batches := make(chan batch)
 	ctx, stopGathering := context.WithCancel(ctx)
-	defer stopGathering()
-	r.sides.Go(func() { r.gather(ctx, conn, deliveries, batches) })
+	var gathering sync.WaitGroup
+	gathering.Go(func() { r.gather(ctx, conn, deliveries, batches) })
+	defer func() {
+		stopGathering()
+		gathering.Wait()
+		conn.StopConsuming(ch)
+	}()
 	for began := time.Now(); ; began = keepGap(began) {
 		select {
 		case <-r.stopping:
-			return ch.Close() // by its answer, the remote has taken every ack
+			return nil
 		case b, ok := <-batches:
 			if !ok {
 				return whyEnded(conn, closed)
@@ -63,7 +69,6 @@ func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Addres
 				return whyClosed(conn, closed) // the batch could not be acked, and would be stored twice
 			}
 			if err := r.link.Accept(ctx, b.messages); err != nil {
-				_ = ch.Close() // it fails only if the connection is lost too
 				return err
 			}
 			if ch.Ack(b.lastTag, true) != nil {
@@ -136,8 +141,13 @@ func admit(d *amqp.Delivery, properties wire.Properties, target string) broker.I
 		in.Fault = broker.Fault{Reason: scheduler.BadProperties, Detail: err.Error()}
 		return in
 	}
-	if _, crossed := sent.Get(broker.HeaderBridgeID); crossed && d.Exchange == target {
-		in.Fault = broker.Fault{Reason: scheduler.BridgeLoop, Detail: fmt.Sprintf("the remote exchange '%s' leads back to the bridge's own queue", target)}
+	if _, crossed := sent.Get(broker.HeaderBridgeID); crossed {
+		header, _ := sent.Get(broker.HeaderBridgeRounds)
+		rounds, _ := header.Int()
+		in.Rounds = int32(min(max(rounds, 0), broker.MaxBridgeRounds)) + 1
+		if d.Exchange == target {
+			in.Fault = broker.Fault{Reason: scheduler.BridgeLoop, Detail: fmt.Sprintf("the remote exchange '%s' leads back to the bridge's own queue", target)}
+		}
 	}
 	if fields.Headers = fields.Headers.Without(ownHeaders...); d.Redelivered {
 		fields.Headers = fields.Headers.Without(redeliveryHeaders...)

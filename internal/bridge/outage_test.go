@@ -1,6 +1,8 @@
 package bridge_test
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
@@ -154,6 +156,29 @@ func TestWhileAnAlarmIsRaisedHereMessagesStayOnTheRemoteAndDueOnesGoOut(t *testi
 	heap.Store(0)
 	r.expect("kept out")
 	equal(t, "the failures", r.awaitState("running").Failures, 0)
+}
+
+func TestAnAlarmHerePausesABridgeThatHasMoreOnItsWayThanItReadsAhead(t *testing.T) {
+	r := newRig(t)
+	var heap atomic.Int64
+	r.options.Limits.LiveHeap = heap.Load
+	r.restart()
+	r.addBridge(r.link.uri())
+	r.awaitState("running")
+	var delivery []byte
+	r.link.setMeddler(func(fromRemote bool, method wire.MethodID, frame []byte) []byte {
+		switch {
+		case method == wire.IDBasicDeliver:
+			delivery = wire.AppendContent(bytes.Clone(frame), binary.BigEndian.Uint16(frame[1:]), nil, make([]byte, 4<<20), wire.DefaultFrameMax)
+		case fromRemote && method == wire.IDChannelCloseOk:
+			return append(bytes.Repeat(delivery, 12), frame...)
+		}
+		return frame
+	})
+	heap.Store(1 << 50)
+	r.await("the alarm", func(status) bool { return r.local.Blocked() != nil })
+	r.send("kept out")
+	equal(t, "the failures", r.awaitState("paused").Failures, 0)
 }
 
 func TestAMessageStaysOnTheRemoteIfTheDiskHereFails(t *testing.T) {

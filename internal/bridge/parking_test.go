@@ -140,3 +140,21 @@ func TestAMessageThatComesBackIsParkedAndDoesNotGoRound(t *testing.T) {
 	equal(t, "forwarded", r.awaitBacklog(0, 0, 1).Forwarded, 1)
 	r.expectParked("round", "bridge_loop", "'orders.due' leads back")
 }
+
+func TestACycleThroughTwoBridgesEndsInParking(t *testing.T) {
+	r := startRig(t)
+	other := newSite(t, "other", r.link.uri(), nil)
+	other.api = r.api
+	other.addBridge(r.link.uri())
+	must(t, r.channel.ExchangeBind("other", "round", "orders.due", false, nil))
+	must(t, r.channel.ExchangeBind("orders", "round", "other.due", false, nil))
+	lateRound := func(delay int32) amqp.Table {
+		return amqp.Table{"x-delay": delay, broker.HeaderBridgeID: "old", broker.HeaderBridgeRounds: int32(broker.MaxBridgeRounds - 4)}
+	}
+	r.publish("round", amqp.Publishing{Body: []byte("round"), Headers: lateRound(-1)})
+	equal(t, "forwarded", r.awaitBacklog(0, 0, 1).Forwarded, 2)
+	r.expectParked("round", "bridge_loop", "no new delay")
+
+	r.publish("job", amqp.Publishing{Headers: lateRound(1)})
+	equal(t, "the rounds after a new delay", r.receive().Headers[broker.HeaderBridgeRounds], nil)
+}

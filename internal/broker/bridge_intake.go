@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
@@ -14,7 +15,12 @@ const (
 	HeaderBridgeID       = "x-bridge-id"       // stays the same whenever the message is sent again
 	HeaderBridgeRefusals = "x-bridge-refusals" // how often the remote has refused it so far
 	HeaderBridgeError    = "x-bridge-error"    // why it is parked
+	HeaderBridgeRounds   = "x-bridge-rounds"   // how often in a row it has come from a bridge with no new delay
 )
+
+// MaxBridgeRounds ends a cycle through several bridges, in which a message goes round at once since its delay is spent.
+// A consumer that publishes its delivery again, with no delay, looks the same, so the limit leaves room for retries.
+const MaxBridgeRounds = 100
 
 // BridgeLink is one definition of a bridge, for the service that talks to its remote broker. A changed definition has
 // a new link, which may be used once the old one is released.
@@ -49,6 +55,7 @@ type Fault struct {
 type Incoming struct {
 	Message message.Message
 	Fault   Fault // if it is to be parked at once
+	Rounds  int32 // for HeaderBridgeRounds, unless it has a new delay; 0 if it has crossed no bridge
 }
 
 // ErrBridgePaused is what Accept returns while an alarm blocks publishers, of which a bridge is one. It has stored nothing.
@@ -108,9 +115,15 @@ func (br *bridge) accept(in *Incoming) {
 	if c.timing.HasHeaders {
 		m = m.WithoutScheduling()
 	}
-	if len(c.routes.Held) > 0 {
+	switch {
+	case len(c.routes.Held) > 0:
 		v.hold(m)
-	} else {
+	case in.Rounds > MaxBridgeRounds:
+		br.park(m, Fault{scheduler.BridgeLoop, fmt.Sprintf("it has come back to a bridge more than %d times in a row with no new delay", MaxBridgeRounds)})
+	case in.Rounds > 0:
+		m.SetHeader(HeaderBridgeRounds, wire.Int32(in.Rounds))
+		fallthrough
+	default:
 		br.enqueue(*m)
 	}
 }

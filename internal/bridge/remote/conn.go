@@ -19,6 +19,8 @@ import (
 const (
 	connectTimeout = 10 * time.Second
 	closeTimeout   = time.Second
+	// missedHeartbeats is after how many the protocol takes a peer for dead.
+	missedHeartbeats = 2
 )
 
 // Conn is a connection to a remote broker. Only one of its channels at a time may carry messages.
@@ -48,6 +50,7 @@ func Dial(ctx context.Context, a Address, name string) (*Conn, error) {
 		s.cut(err)
 		return nil, err
 	}
+	s.link.limitSilence(missedHeartbeats * c.Config.Heartbeat)
 	return c, nil
 }
 
@@ -66,6 +69,13 @@ func (a Address) dial(ctx context.Context, timeout time.Duration) (net.Conn, err
 // TakeProperties returns the properties of a delivery or a return, which amqp091-go hands over without any. It must be
 // called once for each, in order.
 func (c *Conn) TakeProperties() wire.Properties { return c.socket.takeProperties() }
+
+// StopConsuming closes a channel, and drops the deliveries that are ahead of the remote's answer. By that answer, the
+// remote has taken every ack. TakeProperties may not be called again.
+func (c *Conn) StopConsuming(ch *amqp.Channel) {
+	c.socket.abandon()
+	_ = ch.Close() // it fails only if the channel is already lost
+}
 
 // Fits reports whether properties fit in a frame of this connection. The protocol cannot split them.
 func (c *Conn) Fits(p wire.Properties) bool {

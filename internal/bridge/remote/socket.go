@@ -9,6 +9,8 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -37,11 +39,14 @@ type socket struct {
 	cut   context.CancelCauseFunc
 
 	// The reader's.
+	link       watchedLink
 	in         *bufio.Reader
 	bareHeader []byte // the memory of standIn
 	standIn    []byte // what is still to be read of a header without its properties
 	passingIn  int    // what is still to be read of any other frame
 
+	wanted   context.Context // ends when nobody is to take any more properties
+	abandon  context.CancelFunc
 	unread   *semaphore.Weighted
 	liftedMu sync.Mutex
 	lifted   fifo.List[lifted]
@@ -61,10 +66,12 @@ type lifted struct {
 
 func newSocket(ctx context.Context, link net.Conn) *socket {
 	s := &socket{
-		Conn: link, in: bufio.NewReaderSize(link, bufferBytes), out: bufio.NewWriterSize(link, bufferBytes),
+		Conn: link, link: watchedLink{Conn: link}, out: bufio.NewWriterSize(link, bufferBytes),
 		unread: semaphore.NewWeighted(unreadBytes), passingOut: len(wire.ProtocolHeader),
 	}
+	s.in = bufio.NewReaderSize(&s.link, bufferBytes)
 	s.alive, s.cut = context.WithCancelCause(ctx)
+	s.wanted, s.abandon = context.WithCancel(s.alive)
 	if secure, ok := link.(*tls.Conn); ok {
 		link = secure.NetConn() // TLS would wait to say goodbye
 	}
@@ -75,6 +82,32 @@ func newSocket(ctx context.Context, link net.Conn) *socket {
 func (s *socket) Close() error {
 	s.cut(net.ErrClosed)
 	return nil
+}
+
+// SetReadDeadline ignores amqp091-go, which renews the deadline in the goroutine that sends heartbeats. That is stuck
+// for as long as the remote blocks publishers, so a remote that is alive would be taken for dead.
+func (s *socket) SetReadDeadline(time.Time) error { return nil }
+
+// watchedLink fails a read for which nothing has come in time.
+type watchedLink struct {
+	net.Conn
+	silence atomic.Int64 // the longest, as a time.Duration; 0 is no limit
+}
+
+func (l *watchedLink) limitSilence(d time.Duration) {
+	l.silence.Store(int64(d))
+	l.renew() // for a read that has begun
+}
+
+func (l *watchedLink) renew() {
+	if d := time.Duration(l.silence.Load()); d > 0 {
+		_ = l.SetReadDeadline(time.Now().Add(d)) // if it fails, so does the read
+	}
+}
+
+func (l *watchedLink) Read(p []byte) (int, error) {
+	l.renew()
+	return l.Conn.Read(p)
 }
 
 // check cuts the socket at its first error. amqp091-go would do so only after a blocked publish had returned.
@@ -135,8 +168,8 @@ func (s *socket) beginFrame() error {
 	}
 	s.standIn = s.bareHeader
 	weight := min(int64(size)+int64(min(header.BodySize, unreadBytes)), unreadBytes)
-	if err := s.unread.Acquire(s.alive, weight); err != nil {
-		return err
+	if s.unread.Acquire(s.wanted, weight) != nil {
+		return s.alive.Err() // which is nil if the message is only unwanted
 	}
 	s.liftedMu.Lock()
 	defer s.liftedMu.Unlock()

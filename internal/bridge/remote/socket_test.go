@@ -3,10 +3,13 @@ package remote
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
+	"os"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -66,6 +69,30 @@ func TestReadingWaitsWhileTooMuchIsUntaken(t *testing.T) {
 				t.Fatalf("%d messages were read ahead", s.lifted.Len())
 			}
 			s.takeProperties()
+		}
+	})
+}
+
+func TestARemoteThatReadsNothingIsAliveForAsLongAsItsHeartbeatsCome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := net.Pipe()
+		s := newSocket(t.Context(), near)
+		go func() { _, _ = s.Write([]byte(wire.ProtocolHeader)) }()
+		go func() {
+			for buffer := make([]byte, 64); s.alive.Err() == nil; {
+				_, _ = s.Read(buffer) // an error cuts the socket
+			}
+		}()
+		s.link.limitSilence(20 * time.Second)
+		_ = s.SetReadDeadline(time.Now().Add(time.Second)) // the last that amqp091-go sets before it is stuck
+		for range 10 {
+			time.Sleep(15 * time.Second)
+			if _, err := far.Write(wire.AppendHeartbeat(nil)); err != nil {
+				t.Fatalf("the socket was cut: %v", context.Cause(s.alive))
+			}
+		}
+		if time.Sleep(21 * time.Second); !errors.Is(context.Cause(s.alive), os.ErrDeadlineExceeded) {
+			t.Errorf("after a silence, the cause is %v", context.Cause(s.alive))
 		}
 	})
 }
