@@ -1,4 +1,13 @@
 package bridge
 
-// StartImpatient is Start with another patience for confirms.
-var StartImpatient = start
+import (
+	"log/slog"
+	"time"
+
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// StartWithPatience is Start with other waits for a confirm and for a stop.
+func StartWithPatience(b *broker.Broker, log *slog.Logger, confirm, stop time.Duration) *Service {
+	return start(b, log, patience{confirm, stop})
+}

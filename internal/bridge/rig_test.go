@@ -288,7 +288,7 @@ func (r *rig) restart() {
 	must(r.t, err)
 	b, err := broker.Open(st, r.options)
 	must(r.t, err)
-	bridges, web := bridge.StartImpatient(b, log, r.confirmPatience), httptest.NewServer(rest.New(b, "test", log))
+	bridges, web := bridge.StartWithPatience(b, log, r.confirmPatience, patience), httptest.NewServer(rest.New(b, "test", log))
 	r.local, r.api, r.stop = b, web.URL, func() {
 		web.Close()
 		bridges.Close()

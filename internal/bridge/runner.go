@@ -36,8 +36,9 @@ var errStartOver = errors.New("the connection starts over")
 
 // runner runs both sides of one definition of a bridge.
 type runner struct {
-	link *broker.BridgeLink
-	log  *slog.Logger
+	link     *broker.BridgeLink
+	log      *slog.Logger
+	patience patience
 
 	stopping chan struct{} // closed to ask the sides to finish what they have begun
 	cut      context.CancelFunc
@@ -47,10 +48,10 @@ type runner struct {
 // side works on one connection until that fails, or the runner stops, for which it returns nil.
 type side func(context.Context, *remote.Conn, remote.Address) error
 
-func startRunner(link *broker.BridgeLink, log *slog.Logger, patience time.Duration) *runner {
+func startRunner(link *broker.BridgeLink, log *slog.Logger, waits patience) *runner {
 	ctx, cut := context.WithCancel(context.Background())
-	r := &runner{link: link, log: log.With("vhost", link.VHost, "bridge", link.Name), stopping: make(chan struct{}), cut: cut}
-	out := &sender{runner: r, patience: patience}
+	r := &runner{link: link, log: log.With("vhost", link.VHost, "bridge", link.Name), patience: waits, stopping: make(chan struct{}), cut: cut}
+	out := &sender{runner: r}
 	r.sides.Go(func() { r.keepConnected(ctx, broker.Consuming, r.consume) })
 	r.sides.Go(func() { r.keepConnected(ctx, broker.Publishing, out.serve) })
 	return r
@@ -58,11 +59,11 @@ func startRunner(link *broker.BridgeLink, log *slog.Logger, patience time.Durati
 
 func (r *runner) close() {
 	close(r.stopping)
-	impatience := time.AfterFunc(stopGrace, r.cut)
+	impatience := time.AfterFunc(r.patience.stop, r.cut)
 	r.sides.Wait()
 	impatience.Stop()
 	r.cut()
-	ctx, cancel := context.WithTimeout(context.Background(), stopGrace)
+	ctx, cancel := context.WithTimeout(context.Background(), r.patience.stop)
 	defer cancel()
 	_ = r.link.Release(ctx) // the broker does it even if this does not wait, and one that has ended holds nothing
 }

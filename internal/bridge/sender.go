@@ -25,7 +25,6 @@ const (
 // the next.
 type sender struct {
 	*runner
-	patience time.Duration // for a confirm
 
 	flights     []*flight // those that are published come first
 	flying      int       // how many those are
@@ -60,7 +59,7 @@ func (s *sender) serve(ctx context.Context, conn *remote.Conn, address remote.Ad
 		return fmt.Errorf("the remote has no exchange '%s'", s.link.Exchange)
 	}
 	s.link.Report(broker.Publishing, broker.BridgeRunning, nil)
-	defer s.watch.start(s.link, conn, blocks, s.patience)()
+	defer s.watch.start(s.link, conn, blocks, s.patience.confirm)()
 	for {
 		if err := s.serveChannel(ctx); !errors.Is(err, errStartOver) || conn.IsClosed() {
 			return err

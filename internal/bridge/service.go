@@ -19,8 +19,11 @@ import (
 	"github.com/duemq/duemq/internal/broker"
 )
 
-// stopGrace is how long a bridge that stops has for its last acks and confirms, each of which spares a repeat.
-const stopGrace = time.Second
+// patience is how long a bridge waits for its remote.
+type patience struct {
+	confirm time.Duration // at least, for the oldest message's, unless the remote says that it blocks
+	stop    time.Duration // for the last acks and confirms, each of which spares a repeat
+}
 
 // Service keeps one runner going for each of a broker's bridges.
 type Service struct {
@@ -30,10 +33,10 @@ type Service struct {
 
 // Start runs the bridges of a broker, those to come too, until Close or until the broker ends.
 func Start(b *broker.Broker, log *slog.Logger) *Service {
-	return start(b, log, confirmPatience)
+	return start(b, log, patience{confirm: 30 * time.Second, stop: time.Second})
 }
 
-func start(b *broker.Broker, log *slog.Logger, patience time.Duration) *Service {
+func start(b *broker.Broker, log *slog.Logger, waits patience) *Service {
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Service{stop: stop, done: make(chan struct{})}
 	go func() {
@@ -48,7 +51,7 @@ func start(b *broker.Broker, log *slog.Logger, patience time.Duration) *Service 
 			running.keepOnly(links)
 			for _, link := range links {
 				if running[link] == nil {
-					running[link] = startRunner(link, log, patience)
+					running[link] = startRunner(link, log, waits)
 				}
 			}
 			select {

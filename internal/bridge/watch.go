@@ -13,9 +13,6 @@ import (
 	"github.com/duemq/duemq/internal/broker"
 )
 
-// confirmPatience is how long, at least, the oldest message may go unconfirmed by a remote that does not say it blocks.
-const confirmPatience = 30 * time.Second
-
 var errNoConfirm = errors.New("the remote has stopped confirming messages")
 
 // watch looks after a publishing connection from outside, since its sender may be stuck in a write.
