@@ -81,9 +81,9 @@ linters:
 
         below-the-apis:
           files:
-            - "${base-path}/internal/broker/**"
+            - "${base-path}/internal/{broker,bridge,definitions,cluster}/**"
             - "${base-path}/{scheduler,queue,exchange}/**"
-            - "${base-path}/internal/{store,message,wire,refusal}/**"
+            - "${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**"
             - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/internal/server, desc: imports run from the server down }
@@ -92,13 +92,13 @@ linters:
         below-the-broker:
           files:
             - "${base-path}/{scheduler,queue,exchange}/**"
-            - "${base-path}/internal/{store,message,wire,refusal}/**"
+            - "${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**"
             - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/internal/broker, desc: imports run from the broker down }
 
         foundations:
-          files: ["${base-path}/internal/{store,message,wire,refusal}/**", "!$test"]
+          files: ["${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**", "!$test"]
           deny:
             - { pkg: github.com/duemq/duemq/scheduler, desc: the scheduler stands on this package }
             - { pkg: github.com/duemq/duemq/queue, desc: queues stand on this package }
