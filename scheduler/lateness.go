@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"iter"
 	"math"
 	"time"
@@ -93,12 +92,4 @@ func (s *Scheduler) overdueMs(l *Lane) int64 {
 	}
 	s.tx.Spend(seekBytes)
 	return s.now - due
-}
-
-// StalledMs is for how long Dispatch has had no allowance, if it has something to do; otherwise it is 0.
-func (s *Scheduler) StalledMs() int64 {
-	if s.pending.NextTimer() > s.now {
-		return 0
-	}
-	return s.now - cmp.Or(s.dispatchedAt, s.startedAt)
 }

@@ -39,7 +39,7 @@ type nowhere struct{}
 
 func (nowhere) Due(*Lane, *message.Message) {}
 
-func TestAPausedDispatcherShowsItsStallAndItsOldestMessage(t *testing.T) {
+func TestAPausedDispatcherShowsItsOldestMessage(t *testing.T) {
 	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
 	if err != nil {
 		t.Fatal(err)
@@ -50,7 +50,7 @@ func TestAPausedDispatcherShowsItsStallAndItsOldestMessage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	turn := func(now int64, steps int, wantStalled, wantOverdue int64) {
+	turn := func(now int64, steps int, wantOverdue int64) {
 		t.Helper()
 		s.Advance(now)
 		tx.Allow(steps)
@@ -59,25 +59,25 @@ func TestAPausedDispatcherShowsItsStallAndItsOldestMessage(t *testing.T) {
 		for _, ms := range s.Backlogs() {
 			overdue = max(overdue, ms)
 		}
-		if s.StalledMs() != wantStalled || overdue != wantOverdue {
-			t.Errorf("at %d it has stalled for %d ms and is %d ms overdue, want %d and %d", now, s.StalledMs(), overdue, wantStalled, wantOverdue)
+		if overdue != wantOverdue {
+			t.Errorf("at %d it is %d ms overdue, want %d", now, overdue, wantOverdue)
 		}
 		s.Flush()
 		if err := tx.Commit(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	turn(1000, 100, 0, 0)
+	turn(1000, 100, 0)
 	var ids []ID
 	for _, due := range []int64{50_000, 51_000, 52_000, 900_000} {
 		ids = append(ids, s.Schedule(s.Lane("/", "x"), due, &message.Message{}))
 	}
-	turn(40_000, 0, 0, 0) // a pause is no stall while nothing is due
-	turn(60_000, 0, 59_000, 10_000)
+	turn(40_000, 0, 0)
+	turn(60_000, 0, 10_000)
 	s.Remove(s.Find(Pending, ids[0]))
-	turn(61_000, 0, 60_000, 10_000)
-	turn(62_000, 1, 0, 10_000) // behind, but advancing
-	turn(63_000, 100, 0, 0)
+	turn(61_000, 0, 10_000)
+	turn(62_000, 1, 10_000)
+	turn(63_000, 100, 0)
 	if h := s.Lateness(); h.Count() != 2 || h.SumMs != 22_000 {
 		t.Errorf("the lateness is %+v", h)
 	}

@@ -66,9 +66,8 @@ type Scheduler struct {
 	idle     timewheel.Levels[*Lane]
 	dropping fifo.List[*Lane]
 
-	lateness     Lateness
-	startedAt    int64
-	dispatchedAt int64 // when Dispatch last got to look for a due message
+	lateness  Lateness
+	startedAt int64
 
 	firing Entry // the message that the router has in hand, if its Lane is set
 	value  []byte
@@ -122,7 +121,6 @@ func (s *Scheduler) Advance(now int64) {
 // Dispatch hands over what is due, within the turn's allowance. Lanes take turns, so a burst in one holds up no other.
 func (s *Scheduler) Dispatch() {
 	for !s.tx.Spent() {
-		s.dispatchedAt = s.now
 		timer, ok, err := s.pending.Next(s.tx.Pebble())
 		if !s.tx.Check(err) || !ok || !s.tx.Check(s.firing.decodePending(s.lanes[timer.Lane], timer)) {
 			break

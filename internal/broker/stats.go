@@ -4,13 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
-
-// maxStall is how long due messages may go without any of them firing before the broker is not ready.
-const maxStall = 10 * time.Second
 
 // Counters count events since the broker started.
 type Counters struct {
@@ -87,15 +83,13 @@ func (b *Broker) StoreBytes() (int64, bool) {
 	return b.store.UsedBytes(), true
 }
 
-// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping or due
-// messages have stopped firing.
+// Ready returns nil once the loop has taken a turn and its writes are on disk, unless the broker is stopping. Every turn
+// fires due messages first, so this waits for as long as the dispatcher does not advance. The exception is the pause for
+// a critical disk, during which the broker must stay ready: only its consumers can end that.
 func (b *Broker) Ready(ctx context.Context) error {
 	return b.do(ctx, func(c *core) error {
 		if c.draining {
 			return ErrStopped
-		}
-		if stalled := c.scheduler.StalledMs(); stalled > maxStall.Milliseconds() {
-			return refusal.New(refusal.Unavailable, "messages are due, but none has fired for %d s", stalled/1000)
 		}
 		return nil
 	})
