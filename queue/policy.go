@@ -1,6 +1,10 @@
 package queue
 
-import "github.com/duemq/duemq/internal/wire"
+import (
+	"math"
+
+	"github.com/duemq/duemq/internal/wire"
+)
 
 // argPrefix turns a policy's key into the name of the argument that says the same.
 const argPrefix = "x-"
@@ -8,6 +12,7 @@ const argPrefix = "x-"
 // policyKey says how a key of a policy applies.
 type policyKey struct {
 	lowerHolds bool // against an argument, which otherwise wins
+	zeroIsNone bool
 	quorumOnly bool
 }
 
@@ -21,7 +26,7 @@ var policyKeys = map[string]policyKey{
 	"dead-letter-routing-key": {},
 	"dead-letter-strategy":    {quorumOnly: true},
 	"delivery-limit":          {lowerHolds: true, quorumOnly: true},
-	"consumer-timeout":        {lowerHolds: true},
+	"consumer-timeout":        {lowerHolds: true, zeroIsNone: true},
 	"delayed-retry-type":      {},
 	"delayed-retry-min":       {},
 	"delayed-retry-max":       {},
@@ -69,18 +74,23 @@ func (p *Policy) over(args wire.Table) wire.Table {
 	}
 	for name, v := range p.args.All() {
 		own, has := args.Get(string(name))
-		if !has || policyKeys[string(name[len(argPrefix):])].lowerHolds && lower(v, own) {
+		if !has || policyKeys[string(name[len(argPrefix):])].beats(v, own) {
 			args = args.With(string(name), v)
 		}
 	}
 	return args
 }
 
-// lower compares without signs, since a negative delivery limit is no limit.
-func lower(a, b wire.Value) bool {
-	x, _ := a.Int()
-	y, _ := b.Int()
-	return uint64(x) < uint64(y)
+// beats reports whether the policy's value holds against the queue's own.
+func (k policyKey) beats(v, own wire.Value) bool { return k.lowerHolds && k.limit(v) < k.limit(own) }
+
+// limit makes no limit higher than any. A negative value means none, and for some keys so does 0.
+func (k policyKey) limit(v wire.Value) uint64 {
+	n, _ := v.Int()
+	if n < 0 || n == 0 && k.zeroIsNone {
+		return math.MaxUint64
+	}
+	return uint64(n)
 }
 
 // SetPolicy puts the queue under a policy, or under none if p is nil. The new rules reach the messages that it has.
@@ -90,6 +100,12 @@ func (q *Queue) SetPolicy(p *Policy) {
 	}
 	old, a := q.rules, arguments{table: p.over(q.spec.Args)} // both sides have been checked
 	q.policy, q.rules = p, a.rules()
+	if retry := &q.rules.Retry; retry.MaxMs < retry.MinMs {
+		// One bound is an argument and the other the policy's, and the argument wins.
+		if _, own := q.spec.Args.Get("x-delayed-retry-min"); own {
+			retry.MaxMs = retry.MinMs
+		}
+	}
 	q.set.tx.Spend(len(a.table))
 	if q.rules.Expires != old.Expires {
 		q.Renew()

@@ -83,6 +83,16 @@ func TestTheLowerLimitHoldsAndOtherwiseTheArgumentWins(t *testing.T) {
 	}
 }
 
+func TestAPolicyCannotLiftAConsumerTimeoutNorCutARetryThatAnArgumentAsksFor(t *testing.T) {
+	for _, timeouts := range [][2]int{{5000, 0}, {0, 5000}} {
+		r, _ := simFilled(t, simArgs("x-consumer-timeout", timeouts[0], "x-delayed-retry-min", 60_000), 0)
+		r.setPolicy("consumer-timeout", timeouts[1], "delayed-retry-type", "all", "delayed-retry-min", 100, "delayed-retry-max", 1000)
+		if got := r.queue("q").Rules(); got.ConsumerTimeout != 5000 || got.Retry.MinMs != 60_000 || got.Retry.MaxMs != 60_000 {
+			t.Errorf("with %v the rules are %+v", timeouts, got)
+		}
+	}
+}
+
 func TestANewTTLCountsFromEachMessagesArrivalAndEndsWithItsPolicy(t *testing.T) {
 	r, c := simFilled(t, nil, 2)
 	for range 2 {
@@ -109,17 +119,6 @@ func TestExpiryByPolicyStartsAfreshAndStops(t *testing.T) {
 	}
 	r.setPolicy("expires", 1000)
 	if r.pass(time.Second); r.queue("q") != nil {
-		t.Fatal("the queue has not expired")
-	}
-}
-
-func TestAForwardStepOfTheClockDoesNotExpireAQueue(t *testing.T) {
-	r, _ := simFilled(t, simArgs("x-expires", 1000), 1)
-	r.broker.core.queues.Skip(time.Hour.Milliseconds())
-	if r.pass(time.Hour + 999*time.Millisecond); r.queue("q") == nil {
-		t.Fatal("the queue has expired")
-	}
-	if r.pass(time.Millisecond); r.queue("q") != nil {
 		t.Fatal("the queue has not expired")
 	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -181,6 +182,50 @@ func TestALongDeadLetterChainIsParkedAtItsLimit(t *testing.T) {
 	if _, parked := parkingCounts(r); parked != 1 || r.stats().DeadLettered != message.MaxDeaths {
 		t.Errorf("%d are parked after %d deaths", parked, r.stats().DeadLettered)
 	}
+}
+
+func TestARetryLoopThroughRejectsIsNeverTakenForACycle(t *testing.T) {
+	const rounds = 3 * message.MaxDeaths
+	r, c := simFilled(t, nil, 0)
+	// Each round forks too, since two queues that dead-letter get the expired message.
+	toWait := simArgs("x-queue-type", "quorum", "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "wait")
+	c.declareQueue("work", toWait, "amq.fanout")
+	c.declareQueue("audit", toWait, "amq.fanout")
+	c.declareQueue("wait", simArgs("x-message-ttl", 10, "x-dead-letter-exchange", "amq.fanout"))
+	c.consume("work", 0, false)
+	c.publish("", "work", simSmall)
+	for tag := range uint64(rounds) {
+		r.rest()
+		c.settle(tag+1, false, queue.Discarded)
+		r.pass(10 * time.Millisecond)
+	}
+	if _, parked := parkingCounts(r); parked != 0 || c.heard(Deliver) != rounds+1 {
+		t.Errorf("%d are parked after %d deliveries", parked, c.heard(Deliver))
+	}
+	r.expectReady("audit", rounds)
+}
+
+func TestAMessageMayWaitAtEveryLevelOfCelerysChain(t *testing.T) {
+	const levels = 28
+	r, c := simFilled(t, nil, 0)
+	c.declareQueue("tasks", simArgs("x-dead-letter-exchange", "failed"), "amq.fanout")
+	next := "amq.fanout"
+	for level := range levels {
+		name, below, higherBits := fmt.Sprint("level.", level), next, strings.Repeat("*.", levels-1-level)
+		c.declareQueue(name, simArgs("x-queue-type", "quorum", "x-message-ttl", 1000<<level, "x-overflow", "reject-publish", "x-dead-letter-exchange", below))
+		c.do(func(ch *Channel) error {
+			return errors.Join(ch.DeclareExchange(exchange.Spec{Name: name, Type: "topic", Durable: true}, false),
+				ch.Bind(exchange.Binding{Source: name, Destination: name, Key: higherBits + "1.#"}),
+				ch.Bind(exchange.Binding{Source: name, Destination: below, ToExchange: true, Key: higherBits + "0.#"}))
+		})
+		next = name
+	}
+	c.publish(next, strings.Repeat("1.", levels)+"tasks", simSmall)
+	for level := levels - 1; level >= 0; level-- {
+		r.expectReady(fmt.Sprint("level.", level), 1)
+		r.pass(time.Second << level)
+	}
+	r.expectReady("tasks", 1)
 }
 
 func TestMessagesThatAreCostlyToRouteEndATurnSooner(t *testing.T) {
