@@ -44,11 +44,11 @@ groups:
           summary: "Syncs take {{ $value | humanizeDuration }}. Confirms and deliveries wait for them."
 
       - alert: DueMQMessagesParked
-        expr: duemq_exchange_parked_messages > 0
+        expr: duemq_parked_messages > 0
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $value }} messages of {{ $labels.exchange }} had nowhere to go. `duemq parked` says why."
+          summary: "{{ $value }} messages had nowhere to go. `duemq parked` says why."
 
       - alert: DueMQParkedMessagesLost
         expr: increase(duemq_messages_evicted_total[15m]) > 0

@@ -78,10 +78,20 @@ func (p page) schedule(s broker.Stats) {
 	p.sample("duemq_oldest_overdue_seconds", "How long the earliest due message has waited to fire.", prometheus.GaugeValue, s.OldestOverdue.Seconds(), nil)
 	slices.SortStableFunc(s.Lanes, func(a, b scheduler.Count) int { return cmp.Compare(b.Pending+b.Parked, a.Pending+a.Parked) })
 	for _, l := range s.Lanes[:min(len(s.Lanes), mostNamed)] {
-		labels := []label{{"vhost", l.VHost}, {"exchange", cmp.Or(l.Exchange, "amq.default")}}
+		labels := []label{{"vhost", l.VHost}, {"exchange", exchangeLabel(l.Exchange)}}
 		p.gauge("duemq_exchange_pending_messages", "Pending messages of one of the fullest exchanges.", l.Pending, labels...)
 		p.gauge("duemq_exchange_parked_messages", "Parked messages of one of the fullest exchanges.", l.Parked, labels...)
 	}
+}
+
+// exchangeLabel keeps the default exchange apart from a missing one that a queue names "amq.default", by a common slip,
+// as its dead-letter exchange.
+func exchangeLabel(name string) string {
+	const defaultName = "amq.default"
+	if name == defaultName {
+		return defaultName + " (missing)"
+	}
+	return cmp.Or(name, defaultName)
 }
 
 func (p page) queues(d broker.Depths) {

@@ -142,6 +142,15 @@ func TestEachThingThatHappensToAMessageIsCounted(t *testing.T) {
 	}
 }
 
+func TestTheDefaultExchangeIsNotConfusedWithOneThatIsCalledSo(t *testing.T) {
+	r := start(t, server.Config{FS: vfs.NewMem()})
+	for name, exchange := range map[string]string{"right": "", "wrong": "amq.default"} {
+		r.declare(name, amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": exchange, "x-dead-letter-routing-key": "nowhere"})
+		r.send("", name, 0)
+	}
+	r.await(`duemq_exchange_parked_messages{exchange="amq.default",vhost="/"} 1`, `duemq_exchange_parked_messages{exchange="amq.default (missing)",vhost="/"} 1`)
+}
+
 func TestOnlyTheFullestHaveSeriesAndTheirNamesStayText(t *testing.T) {
 	r := start(t, server.Config{FS: vfs.NewMem()})
 	const many = 2500 // more than one turn visits
