@@ -98,6 +98,8 @@ func TestABadSettingIsNamedAndASecretNeverQuoted(t *testing.T) {
 		`default_pass = "\hunter"`:          "backslash",
 		`default_pass = 12345`:              "default_pass: put the value in quotes",
 		`data_dir = ["a", "b"]`:             "not a list",
+		`data_dir = "~/duemq"`:              "write the whole path",
+		`disk_free_limit = 0`:               "must be above zero",
 		`amqp_addr = 5672`:                  "amqp_addr: write HOST:PORT",
 		`amqp_addr = "amqp://a:hunter@b:1"`: "write HOST:PORT",
 		`park_time = 7`:                     "park_time: \"7\" needs a unit",

@@ -108,7 +108,9 @@ func (f *file) add(name string, value any) error {
 	text, err := asTyped(flag, value)
 	if err == nil && text != "" {
 		err = check(flag, text)
-		if isPath(flag) && !filepath.IsAbs(text) {
+		if isPath(flag) && strings.HasPrefix(text, "~/") {
+			err = errors.New("only a shell knows what ~ stands for; write the whole path")
+		} else if isPath(flag) && !filepath.IsAbs(text) {
 			text = filepath.Join(f.folder, text)
 		}
 	}

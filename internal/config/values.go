@@ -15,8 +15,8 @@ import (
 	"github.com/duemq/duemq/internal/when"
 )
 
-// Size is a number of bytes, typed with RabbitMQ's units: kB, MB, GB and TB count in thousands, and K, Ki and KiB, and
-// their like, in 1024s.
+// Size is a number of bytes above zero, typed with RabbitMQ's units: kB, MB, GB and TB count in thousands, and K, Ki and
+// KiB, and their like, in 1024s.
 type Size int64
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*(?:([kmgt])(i?b?)|b|bytes)?$`)
@@ -36,6 +36,9 @@ func (s *Size) UnmarshalText(text []byte) error {
 	}
 	if size > 1<<53 {
 		return fmt.Errorf("%q is too large", text)
+	}
+	if size < 1 { // it would pass for a setting that was left out
+		return fmt.Errorf("%q must be above zero; leave the setting out for its default", text)
 	}
 	*s = Size(math.Round(size))
 	return nil

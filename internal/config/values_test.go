@@ -7,7 +7,7 @@ import (
 
 func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 	for text, want := range map[string]Size{
-		"0": 0, "1024": 1024, "10 B": 10, "512MiB": 512 << 20, "512Mi": 512 << 20, "512m": 512 << 20, " 512 mib ": 512 << 20,
+		"1024": 1024, "10 B": 10, "512MiB": 512 << 20, "512Mi": 512 << 20, "512m": 512 << 20, " 512 mib ": 512 << 20,
 		"512MB": 512e6, "1.5GB": 1.5e9, "1.5G": 3 << 29, "2kB": 2000, "1TiB": 1 << 40,
 	} {
 		var got Size
@@ -15,7 +15,7 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 			t.Errorf("%q is %d (%v), want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "MB", "-1G", "1,5GB", "1,024", "0.4", "40%", "1e9", "1 GB 2 MB", "9999999TB", "5 parsecs"} {
+	for _, text := range []string{"", "0", "0GB", "MB", "-1G", "1,5GB", "1,024", "0.4", "40%", "1e9", "1 GB 2 MB", "9999999TB", "5 parsecs"} {
 		if err := new(Size).UnmarshalText([]byte(text)); err == nil {
 			t.Errorf("%q passes for a size", text)
 		}
