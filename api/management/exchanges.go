@@ -39,6 +39,9 @@ func (a *api) serveExchanges() {
 	})
 	a.put(one, a.declareExchange)
 	a.delete(one, func(r *request) error {
+		if err := r.checkConditions(); err != nil {
+			return err
+		}
 		return r.done(a.broker.DeleteExchange(r.ctx, r.who, r.vhost(), r.exchange("exchange"), r.flag("if-unused")))
 	})
 }

@@ -52,6 +52,9 @@ func (a *api) serveQueues() {
 	a.get(one, a.showQueue)
 	a.put(one, a.declareQueue)
 	a.delete(one, func(r *request) error {
+		if err := r.checkConditions(); err != nil {
+			return err
+		}
 		return r.done(a.broker.DeleteQueue(r.ctx, r.who, r.vhost(), r.name("queue"), r.flag("if-unused"), r.flag("if-empty")))
 	})
 	a.delete(one+"/contents", func(r *request) error {

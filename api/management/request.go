@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/definitions"
@@ -39,7 +40,23 @@ func (r *request) exchange(part string) string {
 	return ""
 }
 
-func (r *request) flag(name string) bool { return r.URL.Query().Get(name) == "true" }
+// flag also takes True and 1, as Python and PHP write them.
+func (r *request) flag(name string) bool {
+	set, _ := strconv.ParseBool(r.URL.Query().Get(name))
+	return set
+}
+
+// checkConditions refuses a delete whose condition is unclear, rather than do it unconditionally.
+func (r *request) checkConditions() error {
+	for _, name := range []string{"if-empty", "if-unused"} {
+		for _, value := range r.URL.Query()[name] {
+			if _, err := strconv.ParseBool(value); err != nil {
+				return badRequest("%s must be true or false, not %.64q", name, value)
+			}
+		}
+	}
+	return nil
+}
 
 // decode reads a small JSON body.
 func (r *request) decode(into any) error { return r.decodeUpTo(smallBodyBytes, into) }

@@ -21,3 +21,20 @@ func TestABodyForWhichThereIsNoMemoryYetIsWorthSendingAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestADeleteKeepsItsConditionHoweverThatIsWritten(t *testing.T) {
+	c := start(t)
+	c.declare("q")
+	c.fill("q", "kept")
+	c.do("PUT /exchanges/%2F/x", "{}").is(201)
+	c.do("POST /bindings/%2F/e/x/q/q", "").is(201)
+	for _, value := range []string{"true", "True", "1", "yes", ""} {
+		c.do("DELETE /queues/%2F/q?if-empty="+value, "").is(400)
+		c.do("DELETE /exchanges/%2F/x?if-unused="+value, "").is(400)
+	}
+	c.do("DELETE /queues/%2F/q?if-empty=False", "").is(204)
+}
+
+func TestALineBreakAloneNamesNoQueue(t *testing.T) {
+	start(t).do("PUT /queues/%2F/%0D%0A", "{}").says(400, "name")
+}

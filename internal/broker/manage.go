@@ -106,7 +106,7 @@ func (b *Broker) DeleteExchange(ctx context.Context, who *auth.Identity, vhostNa
 
 // DeclareQueue makes a queue in spec.VHost, or checks that the one that exists is the same.
 func (b *Broker) DeclareQueue(ctx context.Context, who *auth.Identity, spec queue.Spec) (created bool, err error) {
-	switch {
+	switch spec.Name = lineBreaks.Replace(spec.Name); {
 	case spec.Name == "" || len(spec.Name) > wire.MaxShortString:
 		return false, refusal.New(refusal.Invalid, "a queue's name has from 1 to %d bytes, not %d", wire.MaxShortString, len(spec.Name))
 	case spec.Exclusive:
