@@ -22,8 +22,10 @@ const (
 // It suits keys that are written in order and dropped in order. Its tables then never overlap, and are never compacted.
 type Annex struct {
 	Reader
-	db     *pebble.DB
-	broken bool // by a failed write
+	db      *pebble.DB
+	dir     string
+	options *pebble.Options
+	broken  bool // by a failed write
 }
 
 // HasAnnex reports whether a data folder has an annex. A nil file system is the real one.
@@ -58,11 +60,11 @@ func (s *Store) OpenAnnex() (*Annex, error) {
 	options.TargetFileSizes[0] = annexMemtableBytes
 	options.Levels[0].BlockSize = blockBytes
 	options.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
-	db, err := pebble.Open(dir, options)
+	db, err := openSealed(dir, options)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s: %w", dir, err)
 	}
-	return &Annex{Reader: db, db: db}, nil
+	return &Annex{Reader: db, db: db, dir: dir, options: options}, nil
 }
 
 // RemoveAnnex deletes the annex, which must be closed.
@@ -100,5 +102,5 @@ func (a *Annex) Close() error {
 	if a.broken {
 		return nil // as for the Store, Pebble may be wedged
 	}
-	return a.db.Close()
+	return closeSealed(a.db, a.dir, a.options)
 }

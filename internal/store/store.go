@@ -66,7 +66,7 @@ func Open(o Options) (*Store, error) {
 	paced := &pacer{FS: o.FS}
 	o.FS = paced
 	options := pebbleOptions(o, lock)
-	db, err := pebble.Open(o.Dir, options)
+	db, err := openSealed(o.Dir, options)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the data folder %s: %w", o.Dir, err), lock.Close())
 	}
@@ -158,5 +158,5 @@ func (s *Store) Close() error {
 		return errors.Join(err, s.lock.Close())
 	}
 	s.reclaimer.ended.Wait()
-	return errors.Join(s.db.Close(), s.lock.Close())
+	return errors.Join(closeSealed(s.db, s.dir, s.options), s.lock.Close())
 }

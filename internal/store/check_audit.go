@@ -1,0 +1,145 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"maps"
+	"slices"
+)
+
+// mostFaults is how many faults an Audit describes.
+const mostFaults = 20
+
+// Audit is one pass over a snapshot, in which each package holds its records against each other. Its memory does not
+// grow with the number of messages.
+type Audit struct {
+	Reader
+	ctx      context.Context
+	progress func(bytes int)
+	balances map[string]*Balance
+	faults   []string
+	more     int
+}
+
+// NewAudit begins an audit. Progress is told of the bytes as they are read.
+func NewAudit(ctx context.Context, snapshot Reader, progress func(bytes int)) *Audit {
+	return &Audit{Reader: snapshot, ctx: ctx, progress: progress, balances: map[string]*Balance{}}
+}
+
+// Fault records what is wrong.
+func (a *Audit) Fault(format string, args ...any) {
+	if len(a.faults) == mostFaults {
+		a.more++
+		return
+	}
+	a.faults = append(a.faults, fmt.Sprintf(format, args...))
+}
+
+// Step counts a record that was read, and reports whether to go on.
+func (a *Audit) Step(bytes int) bool {
+	a.progress(bytes)
+	return a.ctx.Err() == nil
+}
+
+// Each visits the records of a space. An error from visit is a fault of that record.
+func (a *Audit) Each(space Space, what string, visit func(key, value []byte) error) {
+	lower, upper := space.Bounds()
+	err := Scan(a, lower, upper, func(key, value []byte) bool {
+		if err := visit(key, value); err != nil {
+			a.Fault("%s %x: %v", what, key, err)
+		}
+		return a.Step(len(key) + len(value))
+	})
+	if err != nil {
+		a.Fault("cannot read a %s: %v", what, err)
+	}
+}
+
+// Value returns the record under a key, which is empty if there is none.
+func (a *Audit) Value(key []byte) *Record {
+	value, _, err := Read(a, key)
+	if err != nil {
+		a.Fault("cannot read %x: %v", key, err)
+	}
+	return &Record{Rest: value}
+}
+
+// Counted is the highest number that the named Counter can have handed out.
+func (a *Audit) Counted(name string) uint64 { return a.Value(Meta.Key(nil, "counter", name)).Uint() }
+
+// Spaces lists every key space, in order.
+func Spaces() []Space {
+	return []Space{
+		Bodies, BodyCounts, Definitions, QueueTimers, HeldPages, Receipts, ReceiptTimers, KeyIndex, Levels, Meta, Lanes, Moved,
+		Parked, Pages, Recurring, RecurringTimers, Timers, Timeline,
+	}
+}
+
+// Finish looks for keys outside every space, and returns the faults.
+func (a *Audit) Finish() []string {
+	var from []byte
+	for _, space := range Spaces() {
+		lower, upper := space.Bounds()
+		a.expectNothing(from, lower)
+		from = upper
+	}
+	a.expectNothing(from, nil)
+	for _, what := range slices.Sorted(maps.Keys(a.balances)) {
+		if b := a.balances[what]; b.sum != 0 {
+			a.Fault("%s do not agree (%d against %d)", what, b.wanted, b.found)
+		}
+	}
+	if a.more > 0 {
+		return append(a.faults, fmt.Sprintf("and %d more", a.more))
+	}
+	return a.faults
+}
+
+func (a *Audit) expectNothing(lower, upper []byte) {
+	if upper != nil && slices.Equal(lower, upper) {
+		return
+	}
+	err := Scan(a, lower, upper, func(key, _ []byte) bool {
+		a.Fault("key %x belongs to nothing", key)
+		return false
+	})
+	if err != nil {
+		a.Fault("cannot read after %x: %v", lower, err)
+	}
+}
+
+// Balance compares two lists of facts, in any order, by the sums of their hashes.
+type Balance struct {
+	seed          maphash.Seed
+	sum           uint64
+	wanted, found int64
+}
+
+// Balance returns the balance of a name such as "pages and their timers". It is a fault if its sides differ in the end.
+func (a *Audit) Balance(what string) *Balance {
+	if a.balances[what] == nil {
+		a.balances[what] = &Balance{seed: maphash.MakeSeed()}
+	}
+	return a.balances[what]
+}
+
+// Want says that a fact must be found so many times.
+func (b *Balance) Want(fact []byte, times int64) {
+	b.sum += uint64(times) * maphash.Bytes(b.seed, fact)
+	b.wanted += times
+}
+
+// Found is the other side of Want.
+func (b *Balance) Found(fact []byte, times int64) {
+	b.sum -= uint64(times) * maphash.Bytes(b.seed, fact)
+	b.found += times
+}
+
+// Keys finds each key of a space once.
+func (a *Audit) Keys(space Space, what string, b *Balance) {
+	a.Each(space, what, func(key, _ []byte) error {
+		b.Found(key, 1)
+		return nil
+	})
+}
