@@ -40,6 +40,7 @@ type commandLine struct {
 	Import     importCommand     `cmd:"" help:"Schedule messages from JSON Lines."`
 	Backup     backupCommand     `cmd:"" help:"Copy a running broker's data into one file."`
 	Restore    restoreCommand    `cmd:"" help:"Make a new data folder from a backup."`
+	Check      checkCommand      `cmd:"" help:"Verify a stopped data folder."`
 	Bridge     bridgeCommand     `cmd:"" help:"Hold the delayed messages of another broker."`
 	Cluster    clusterCommand    `cmd:"" help:"Show, add or remove the nodes of a cluster."`
 	Bench      benchCommand      `cmd:"" help:"Measure a broker."`

@@ -1,36 +1,24 @@
 package server
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 
-	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/duemq/duemq/internal/backup"
-	"github.com/duemq/duemq/internal/store"
 )
 
-// Restore makes a data folder from a backup, if all of it is intact and the result opens.
+// Restore makes a data folder from a backup, if all of it is intact and the result passes Check.
 func Restore(archive io.Reader, dir string) (backup.Manifest, error) {
 	return backup.Restore(archive, dir, func(unpacked string) error {
-		if err := checkRestored(unpacked); err != nil {
+		report, err := Check(context.Background(), unpacked, func(int) {})
+		if err == nil && len(report.Faults) > 0 {
+			err = errors.New(report.Faults[0])
+		}
+		if err != nil {
 			return fmt.Errorf("its checksums match, but it holds no usable data folder: %w", err)
 		}
 		return nil
 	})
-}
-
-// checkRestored starts no broker, which would fire what is due.
-func checkRestored(dir string) error {
-	if found, err := pebble.Peek(dir, vfs.Default); err != nil || !found.Exists {
-		return cmp.Or(err, errors.New("it has no list of tables"))
-	}
-	st, err := store.Open(store.Options{Dir: dir})
-	if err != nil {
-		return err
-	}
-	return st.Close()
 }
