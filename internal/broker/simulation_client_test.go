@@ -37,8 +37,19 @@ func (s *simulation) hearDeadLetter(e Event) {
 	}
 }
 
+// simWay is how a message reaches the broker.
+type simWay int
+
+const (
+	simPublished simWay = iota
+	simTransacted
+	simScheduled // by a request, which says the time apart from the headers
+)
+
+func (s *simulation) inventDelay() int { return simPick(s, 1, 2, 10, 10, 70, 300, 5000) }
+
 // invent makes a random message for one queue or for all, and tells the model that it is about to be published.
-func (s *simulation) invent(p *simPublication, inTransaction bool) (*simMessage, *message.Message) {
+func (s *simulation) invent(p *simPublication, way simWay) (*simMessage, *message.Message) {
 	m := &simMessage{simPublication: p, id: len(s.messages), size: 4 + s.random.IntN(40), ttl: simUnset, copies: map[string]*simCopy{}}
 	s.messages = append(s.messages, m)
 	if s.oneIn(15) {
@@ -51,15 +62,17 @@ func (s *simulation) invent(p *simPublication, inTransaction bool) (*simMessage,
 		fields.Present, fields.Expiration = fields.Present|wire.HasExpiration, []byte(strconv.Itoa(m.ttl))
 	}
 	exchangeName, targets := "all", s.queues
-	if s.oneIn(2) {
-		delay := simPick(s, 1, 2, 10, 10, 70, 300, 5000)
+	if way == simScheduled {
+		m.due = s.now + 5*int64(s.inventDelay())
+	} else if s.oneIn(2) {
+		delay := s.inventDelay()
 		m.due = s.now + int64(delay)
 		fields.Present, fields.Headers = fields.Present|wire.HasHeaders, simArgs("x-delay", delay)
 	} else if s.oneIn(2) {
 		exchangeName, targets = "", []*simQueue{simPick(s, s.queues...)}
 	}
 	for _, q := range targets {
-		c := &simCopy{simMessage: m, queue: q, optional: q.overflow == "reject-publish" && m.due == 0 && !inTransaction}
+		c := &simCopy{simMessage: m, queue: q, optional: q.overflow == "reject-publish" && m.due == 0 && way == simPublished}
 		if m.copies[q.name], q.copies = c, append(q.copies, c); m.due == 0 {
 			s.enter(c, s.now)
 		}
@@ -69,7 +82,7 @@ func (s *simulation) invent(p *simPublication, inTransaction bool) (*simMessage,
 
 func (s *simulation) publish(count int) {
 	for range count {
-		m, encoded := s.invent(&simPublication{}, false)
+		m, encoded := s.invent(&simPublication{}, simPublished)
 		s.unconfirmed = append(s.unconfirmed, m)
 		s.publisher.commands().Publish(s.publisher.channel, encoded, false)
 	}
@@ -84,7 +97,7 @@ func (s *simulation) transact() {
 	})
 	var members []*simMessage
 	for range 1 + s.random.IntN(4) {
-		m, encoded := s.invent(p, true)
+		m, encoded := s.invent(p, simTransacted)
 		members = append(members, m)
 		s.publisher.commands().Publish(ch, encoded, false)
 	}
@@ -95,9 +108,7 @@ func (s *simulation) transact() {
 			members = nil
 		}
 		for _, m := range members {
-			for _, c := range m.copies {
-				c.state = simGone
-			}
+			m.withdraw()
 		}
 		ch.Close()
 		return nil

@@ -14,7 +14,7 @@ const simUnset = -1
 // simQueue is a queue's rules, and the copies of messages that are bound for it or in it.
 type simQueue struct {
 	name                                    string
-	args                                    []any
+	args, policy                            []any
 	maxLength, maxBytes, ttl, deliveryLimit int
 	overflow, retry                         string
 	quorum                                  bool
@@ -32,6 +32,14 @@ type simMessage struct {
 	due                     int64 // 0 unless it is delayed
 	copies                  map[string]*simCopy
 }
+
+func (m *simMessage) withdraw() {
+	for _, c := range m.copies {
+		c.state = simGone
+	}
+}
+
+func (m *simMessage) pending() bool { return m.copies["q0"].state == simPending }
 
 type simState int
 
@@ -59,7 +67,7 @@ type simCopy struct {
 }
 
 func (c *simCopy) String() string {
-	return fmt.Sprintf("message %d (%+v) in %s (%v), state %d", c.id, *c.simMessage, c.queue.name, c.queue.args, c.state)
+	return fmt.Sprintf("message %d (%+v) in %s (%v), state %d", c.id, *c.simMessage, c.queue.name, slices.Concat(c.queue.args, c.queue.policy), c.state)
 }
 
 func (c *simCopy) sure() bool { return c.certain && !c.optional }
@@ -81,11 +89,12 @@ type simLine struct {
 func (c *simCopy) line() simLine { return simLine{c.queue, c.level(), c.due != 0} }
 
 type simModel struct {
-	fail     func(format string, args ...any)
-	queues   []*simQueue
-	messages []*simMessage
-	entries  int
-	run      int // counts the starts of the broker
+	fail      func(format string, args ...any)
+	queues    []*simQueue
+	messages  []*simMessage
+	entries   int
+	routeless bool // what falls due is parked
+	run       int  // counts the starts of the broker
 }
 
 func (m *simModel) enter(c *simCopy, now int64) {
@@ -105,7 +114,7 @@ func (m *simModel) tick(now int64) {
 		q.copies = slices.DeleteFunc(q.copies, func(c *simCopy) bool { return c.state == simGone })
 		var due []*simCopy
 		for _, c := range q.copies {
-			if c.state == simPending && c.due <= now {
+			if c.state == simPending && c.due <= now && !m.routeless {
 				due = append(due, c)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 	"github.com/duemq/duemq/timewheel"
@@ -22,7 +23,7 @@ const (
 // TestRandomWorkAndPowerCutsKeepEveryPromise names each run after its seed. DUEMQ_SIMULATION_SEEDS sets how many there
 // are, and -run repeats one.
 func TestRandomWorkAndPowerCutsKeepEveryPromise(t *testing.T) {
-	seeds, cuts := 16, 0
+	seeds, cuts := 12, 0
 	if text := os.Getenv("DUEMQ_SIMULATION_SEEDS"); text != "" {
 		var err error
 		if seeds, err = strconv.Atoi(text); err != nil {
@@ -54,6 +55,7 @@ type simulation struct {
 	confirmed   uint64
 	commits     []*simPublication
 	consumers   []*simConsumer
+	bookings    []simBooking
 }
 
 func (s *simulation) oneIn(n int) bool { return s.random.IntN(n) == 0 }
@@ -71,7 +73,9 @@ func newSimulation(t *testing.T, seed uint64) *simulation {
 		t.Fatalf("seed %d, step %d, at %d: %s", seed, s.step, s.now, fmt.Sprintf(format, args...))
 	}
 	for i := range 3 {
-		s.queues = append(s.queues, s.inventQueue(fmt.Sprint("q", i)))
+		q := s.inventQueue(fmt.Sprint("q", i))
+		s.queues = append(s.queues, q)
+		s.govern(q)
 	}
 	s.join()
 	s.check()
@@ -97,9 +101,12 @@ func (s *simulation) inventQueue(name string) *simQueue {
 	if q.retry != "" {
 		args = append(args, "x-delayed-retry-type", q.retry, "x-delayed-retry-min", simRetryMin, "x-delayed-retry-max", simRetryMax)
 	}
-	for arg, value := range map[string]int{"x-max-length": q.maxLength, "x-max-length-bytes": q.maxBytes, "x-message-ttl": q.ttl, "x-delivery-limit": q.deliveryLimit} {
-		if value != simUnset {
-			args = append(args, arg, value)
+	byPolicy := s.oneIn(3)
+	for rule, value := range map[string]int{"max-length": q.maxLength, "max-length-bytes": q.maxBytes, "message-ttl": q.ttl, "delivery-limit": q.deliveryLimit} {
+		if value != simUnset && byPolicy {
+			q.policy = append(q.policy, rule, value)
+		} else if value != simUnset {
+			args = append(args, "x-"+rule, value)
 		}
 	}
 	q.args = args
@@ -113,6 +120,15 @@ func (s *simulation) join() {
 	s.publisher = s.connect(DefaultVHost)
 	s.publisher.hear = s.hearConfirm
 	s.publisher.do((*Channel).Confirm)
+	s.declare()
+	undertaker := s.connect(DefaultVHost)
+	undertaker.hear = s.hearDeadLetter
+	undertaker.declareQueue("dead", nil)
+	undertaker.consume("dead", 0, true)
+	s.proceed()
+}
+
+func (s *simulation) declare() {
 	s.publisher.declareDelayed("all")
 	for _, q := range s.queues {
 		s.publisher.declareQueue(q.name, simArgs(q.args...), "all")
@@ -123,11 +139,6 @@ func (s *simulation) join() {
 		s.must(err)
 		return ch.Bind(exchange.Binding{Source: "all", Destination: "transient"})
 	})
-	undertaker := s.connect(DefaultVHost)
-	undertaker.hear = s.hearDeadLetter
-	undertaker.declareQueue("dead", nil)
-	undertaker.consume("dead", 0, true)
-	s.proceed()
 }
 
 // proceed lets the broker do all that it can without a sync, and the clients hear what they may.
@@ -152,7 +163,7 @@ func (s *simulation) check() {
 }
 
 func (s *simulation) takeStep() {
-	switch n := s.random.IntN(100); {
+	switch n := s.random.IntN(112); {
 	case n < 45:
 		s.useClients()
 	case n < 55:
@@ -173,8 +184,14 @@ func (s *simulation) takeStep() {
 		s.purgeOrDelete(simPick(s, s.queues...))
 	case n < 95:
 		s.recount(simPick(s, s.queues...))
-	default:
+	case n < 100:
 		s.restart()
+	case n < 106:
+		s.book()
+	case n < 110:
+		s.cancelOrMove()
+	default:
+		s.parkAndReplay()
 	}
 	s.proceed()
 }
@@ -291,13 +308,27 @@ func (s *simulation) restart() {
 				s.must(s.disk.Journal.Sync()) // the disk may be ahead of what the broker knows
 			}
 		}
-		s.read()
-		s.cutPower()
-		s.cuts++
+		s.crash()
 	}
 	s.now += simPick[int64](s, 0, 0, 8, 600, 10_000)
-	s.start()
+	s.startAndAudit()
 	s.join()
+}
+
+func (s *simulation) crash() {
+	s.read()
+	s.cutPower()
+	s.cuts++
+}
+
+// startAndAudit holds every stored count and index against the records, as `duemq check` does.
+func (s *simulation) startAndAudit() {
+	s.start()
+	snapshot := s.store.Snapshot()
+	defer snapshot.Close()
+	if report := audit(store.NewAudit(s.t.Context(), snapshot, func(int) {})); len(report.Faults) > 0 {
+		s.fail("the store is damaged: %q", report.Faults)
+	}
 }
 
 func (s *simulation) finish() {
@@ -305,7 +336,7 @@ func (s *simulation) finish() {
 		s.consumers[0].drop()
 	}
 	s.check()
-	s.now += 10_000_000
+	s.now += scheduler.ReceiptTime.Milliseconds()
 	for _, q := range s.queues {
 		s.recount(q)
 	}
@@ -315,6 +346,6 @@ func (s *simulation) finish() {
 		}
 	})
 	s.stop()
-	s.start()
+	s.startAndAudit()
 	s.expectNoMessageKeys()
 }

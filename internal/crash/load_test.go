@@ -1,9 +1,13 @@
 package crash
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math/rand/v2"
+	"os"
+	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +21,7 @@ const (
 	exchangeName = "later"
 	queueName    = "work"
 	crashes      = 4
+	longestDelay = 400 // milliseconds
 )
 
 func openChannel(t *testing.T, addr string) *amqp.Channel {
@@ -57,17 +62,18 @@ type load struct {
 	t       *testing.T
 	clients sync.WaitGroup
 
-	mu       sync.Mutex
-	changed  *sync.Cond
-	life     int // what is heard from an earlier one does not count
-	due      []time.Time
-	arrived  map[uint32]bool
-	owed     map[uint32]bool // confirmed, and yet to arrive
-	confirms int
+	mu        sync.Mutex
+	changed   *sync.Cond
+	life      int // what is heard from an earlier one does not count
+	due       []time.Time
+	arrived   map[uint32]bool
+	owed      map[uint32]bool // confirmed, and yet to arrive
+	cancelled map[uint32]bool // and confirmed so before their time
+	confirms  int
 }
 
 func newLoad(t *testing.T) *load {
-	l := &load{t: t, arrived: map[uint32]bool{}, owed: map[uint32]bool{}}
+	l := &load{t: t, arrived: map[uint32]bool{}, owed: map[uint32]bool{}, cancelled: map[uint32]bool{}}
 	l.changed = sync.NewCond(&l.mu)
 	return l
 }
@@ -84,7 +90,7 @@ func (l *load) note(life int, record func()) {
 
 func (l *load) consume(addr string) {
 	ch, life := openChannel(l.t, addr), l.life
-	if life == 0 {
+	if len(l.due) == 0 {
 		declare(l.t, ch)
 	}
 	must(l.t, ch.Qos(100, 0, false))
@@ -97,6 +103,9 @@ func (l *load) consume(addr string) {
 				if early := l.due[id].Sub(now); early > 0 {
 					l.t.Errorf("message %d came %v early", id, early)
 				}
+				if !bytes.Equal(d.Body, bodyOf(id)) {
+					l.t.Errorf("message %d has another body", id)
+				}
 				if l.arrived[id] && !d.Redelivered {
 					l.t.Errorf("message %d came again, and not as redelivered", id)
 				}
@@ -108,28 +117,55 @@ func (l *load) consume(addr string) {
 	})
 }
 
-// publish sends plain and delayed messages, some of them large, until the connection ends.
+// bodyOf is a message's number and then noise, which is the same each time. Some bodies are large.
+func bodyOf(id uint32) []byte {
+	var seed [32]byte
+	binary.BigEndian.PutUint32(seed[:], id)
+	noise := rand.NewChaCha8(seed)
+	body := make([]byte, 4+noise.Uint64()%9*(noise.Uint64()%1300))
+	_, _ = noise.Read(body) // it cannot fail
+	binary.BigEndian.PutUint32(body, id)
+	return body
+}
+
+func confirmed(ch *amqp.Channel, headers amqp.Table, body []byte) bool {
+	confirmation, err := ch.PublishWithDeferredConfirm(exchangeName, "", false, false, amqp.Publishing{Headers: headers, Body: body})
+	return err == nil && confirmation.Wait()
+}
+
+// send publishes a message, and then perhaps cancels it. It reports whether the broker is still there.
+func (l *load) send(ch *amqp.Channel, life int, delay int32, cancel bool) bool {
+	l.mu.Lock()
+	id, due := uint32(len(l.due)), time.Now().Add(time.Duration(delay)*time.Millisecond)
+	l.due = append(l.due, due)
+	l.mu.Unlock()
+	key := strconv.Itoa(int(id))
+	if !confirmed(ch, amqp.Table{"x-delay": delay, "x-schedule-key": key}, bodyOf(id)) {
+		return false
+	}
+	if cancel && !confirmed(ch, amqp.Table{"x-schedule-cancel": key}, nil) {
+		return false
+	}
+	inTime := time.Now().Before(due)
+	l.note(life, func() {
+		if l.confirms++; cancel && inTime {
+			l.cancelled[id] = true
+		} else if !cancel && !l.arrived[id] {
+			l.owed[id] = true
+		}
+	})
+	return true
+}
+
+// publish sends plain and delayed messages, and cancels some, until the connection ends.
 func (l *load) publish(addr string) {
 	ch, life := openChannel(l.t, addr), l.life
 	must(l.t, ch.Confirm(false))
 	for range 32 {
 		l.clients.Go(func() {
-			for {
-				delay, body := max(0, rand.Int32N(800)-400), make([]byte, 4+rand.IntN(9)*rand.IntN(1200))
-				l.mu.Lock()
-				id := uint32(len(l.due))
-				l.due = append(l.due, time.Now().Add(time.Duration(delay)*time.Millisecond))
-				l.mu.Unlock()
-				binary.BigEndian.PutUint32(body, id)
-				confirmation, err := ch.PublishWithDeferredConfirm(exchangeName, "", false, false, amqp.Publishing{Headers: amqp.Table{"x-delay": delay}, Body: body})
-				if err != nil || !confirmation.Wait() {
-					return
-				}
-				l.note(life, func() {
-					if l.confirms++; !l.arrived[id] {
-						l.owed[id] = true
-					}
-				})
+			for alive := true; alive; {
+				delay := max(0, rand.Int32N(2*longestDelay)-longestDelay)
+				alive = l.send(ch, life, delay, delay > 0 && rand.IntN(4) == 0)
 			}
 		})
 	}
@@ -148,7 +184,6 @@ func (l *load) when(condition func() bool, act func()) {
 		}
 	}
 	act()
-	l.life++
 }
 
 // runUntil puts the broker under load, and crashes it in the midst of that.
@@ -164,25 +199,63 @@ func (l *load) expectTheRest(addr string) {
 		l.t.Error("no confirmed message was left to survive the last crash")
 	}
 	l.consume(addr)
-	l.when(func() bool { return len(l.owed) == 0 }, func() {})
+	ch := openChannel(l.t, addr)
+	must(l.t, ch.Confirm(false))
+	if !l.send(ch, l.life, longestDelay+1, false) { // nothing can come after this one
+		l.t.Fatal("the last message was not confirmed")
+	}
+	l.when(func() bool { return len(l.owed) == 0 }, func() {
+		for id := range l.cancelled {
+			if l.arrived[id] {
+				l.t.Errorf("message %d was cancelled, and came", id)
+			}
+		}
+		l.t.Logf("%d messages were confirmed, and %d of them cancelled in time", l.confirms, len(l.cancelled))
+	})
 }
 
-func TestEveryConfirmedMessageSurvivesSIGKILL(t *testing.T) {
-	l, folder := newLoad(t), t.TempDir()
-	for range crashes {
+// TestEveryConfirmedMessageSurvivesASignal ends the process as often as DUEMQ_SIGNALS says, by SIGKILL and SIGTERM in turn.
+func TestEveryConfirmedMessageSurvivesASignal(t *testing.T) {
+	l, folder, rounds := newLoad(t), t.TempDir(), crashes
+	if text := os.Getenv("DUEMQ_SIGNALS"); text != "" {
+		var err error
+		rounds, err = strconv.Atoi(text)
+		must(t, err)
+	}
+	for round := range rounds {
+		signal := []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL}[round%2]
 		p := serveFolder(t, folder).start(t)
-		l.runUntil(p.amqpAddr, func() { must(t, p.Process.Kill()) })
-		_ = p.Wait() // it reports the kill
+		l.runUntil(p.amqpAddr, func() { must(t, p.Process.Signal(signal)) })
+		if err := p.Wait(); err != nil && signal == syscall.SIGTERM {
+			t.Fatalf("%v:\n%s", err, &p.stderr)
+		}
 		l.clients.Wait()
+		if round%4 == 1 {
+			killWhileStarting(t, folder)
+		}
+		if report, whole := check(t, folder); !whole {
+			t.Fatalf("after round %d: %s", round, report)
+		}
 	}
 	l.expectTheRest(serveFolder(t, folder).start(t).amqpAddr)
+}
+
+func killWhileStarting(t *testing.T, folder string) {
+	p := serveFolder(t, folder)
+	must(t, p.Start())
+	time.Sleep(rand.N(100 * time.Millisecond)) // any moment will do
+	must(t, p.Process.Kill())
+	_ = p.Wait() // it reports the kill
 }
 
 func TestEveryConfirmedMessageSurvivesAPowerCut(t *testing.T) {
 	l, files := newLoad(t), vfs.NewCrashableMem()
 	for range crashes {
 		s := startServer(t, server.Config{FS: files})
-		l.runUntil(s.AMQPAddr().String(), func() { files = files.CrashClone(vfs.CrashCloneCfg{}) })
+		l.runUntil(s.AMQPAddr().String(), func() {
+			files = files.CrashClone(vfs.CrashCloneCfg{})
+			l.life++ // the broker runs on, but on a disk that is gone
+		})
 		must(t, s.Close())
 		l.clients.Wait()
 	}

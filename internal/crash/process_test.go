@@ -90,13 +90,22 @@ func serveFolder(t *testing.T, folder string) *process {
 // start returns once the process has said where it listens.
 func (p *process) start(t *testing.T) *process {
 	t.Helper()
+	if !p.listens(t) {
+		t.Fatalf("it ended (%v) without listening:\n%s", p.Wait(), &p.stderr)
+	}
+	return p
+}
+
+// listens is start for a process that may refuse to.
+func (p *process) listens(t *testing.T) bool {
+	t.Helper()
 	stdout, err := p.StdoutPipe()
 	must(t, err)
 	must(t, p.Start())
 	t.Cleanup(func() { _ = p.Wait() }) // the test's context has killed it by then
 	for lines := bufio.NewScanner(stdout); p.amqpAddr == "" || p.httpAddr == ""; {
 		if !lines.Scan() {
-			t.Fatalf("it ended (%v) without listening:\n%s", p.Wait(), &p.stderr)
+			return false
 		}
 		if _, addr, ok := strings.Cut(lines.Text(), "amqp://"); ok {
 			p.amqpAddr = addr
@@ -104,7 +113,7 @@ func (p *process) start(t *testing.T) *process {
 			p.httpAddr = addr
 		}
 	}
-	return p
+	return true
 }
 
 func (p *process) expectRefusal(t *testing.T, words ...string) {
@@ -170,13 +179,14 @@ func TestALockedFolderIsRefused(t *testing.T) {
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
-	folder := t.TempDir()
+	folder := filepath.Join(t.TempDir(), "data")
 	st, err := store.Open(store.Options{Dir: folder})
 	must(t, err)
 	st.Tx().Put(store.Meta.Key(nil, "format"), store.AppendUints(nil, store.Format+1))
 	must(t, st.Tx().Commit())
 	must(t, st.Close())
 	serveFolder(t, folder).expectRefusal(t, folder, "newer DueMQ")
+	expectComplaint(t, folder, "newer DueMQ")
 }
 
 func TestVariablesSetWhatFlagsDoNot(t *testing.T) {

@@ -1,0 +1,131 @@
+package broker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// A fixture is a data folder that an earlier build wrote, and that every later build must open whole. One that has been
+// released is never written again: a new kind of record gets a new folder beside it.
+
+const (
+	fixtures = "testdata/folders/"
+	// The clock of a fixture starts here, and has moved on by fixtureAgeMs when its broker stops.
+	fixtureStartMs = 1_800_000_000_000
+	fixtureAgeMs   = 10_000
+	fixtureHash    = "kI3GCqW5JLMJa4iX1lo7X4D6XbYqlLgxIs30+P6tENUV2POR"
+	dayMs          = 24 * 3_600_000
+)
+
+var fixtureLarge = bytes.Repeat([]byte("large "), bodies.LargeBytes/4)
+
+// answer makes a call that must succeed.
+func answer[T any](d desk, method func(context.Context) (T, error)) (result T) {
+	d.t.Helper()
+	var err error
+	d.call(func() { result, err = method(d.t.Context()) })
+	d.must(err)
+	return result
+}
+
+// TestAFixtureOfThisBuildOpensWhole also saves it, if DUEMQ_NEW_FIXTURE names a new folder such as format-1b.
+func TestAFixtureOfThisBuildOpensWhole(t *testing.T) {
+	d := newDesk(t)
+	d.expect("the clock", d.now, fixtureStartMs)
+	d.fillDefinitions()
+	d.fillScheduler()
+	d.pass(fixtureAgeMs / 2 * time.Millisecond) // the timeline is folded
+	d.stop()
+	d.start() // which turns the log into a table
+	d.fillQueues()
+	d.stop()
+	if name := os.Getenv("DUEMQ_NEW_FIXTURE"); name != "" {
+		d.must(os.Mkdir(fixtures+name, 0o750))
+		_, err := vfs.Clone(d.files, vfs.Default, "data", fixtures+name, vfs.CloneSkip(func(path string) bool { return path == "data/LOCK" }))
+		d.must(err)
+	}
+	d.expectFixture()
+}
+
+func (d desk) fillDefinitions() {
+	address, err := remote.ParseAddress("amqp://relay:secret@127.0.0.1:1/")
+	d.must(err)
+	answer(d, func(ctx context.Context) (bool, error) {
+		return d.broker.PutVHost(ctx, auth.System, VHost{Name: "shop", Description: "The shop", Tags: []string{"live"}, DefaultQueueType: "quorum"})
+	})
+	answer(d, func(ctx context.Context) (bool, error) {
+		return d.broker.PutUser(ctx, auth.System, auth.User{Name: "app", Tags: []auth.Tag{auth.Policymaker}, PasswordHash: fixtureHash})
+	})
+	answer(d, func(ctx context.Context) (bool, error) {
+		return d.broker.PutPermission(ctx, auth.System, auth.Permission{User: "app", VHost: "shop", Configure: "^c", Write: "^w", Read: "^r"})
+	})
+	answer(d, func(ctx context.Context) (bool, error) {
+		return d.broker.PutPolicy(ctx, auth.System, Policy{VHost: DefaultVHost, Name: "short", Pattern: "^q$", Priority: 3, Definition: simArgs("max-length", 99)})
+	})
+	answer(d, func(ctx context.Context) (BridgeStatus, error) {
+		status, _, err := d.broker.PutBridge(ctx, auth.System, BridgeSpec{VHost: "shop", Name: "old", URIs: []remote.Address{address}, Queue: "in", Exchange: "out"})
+		return status, err
+	})
+}
+
+func (d desk) fixtureBatch() []Request {
+	requests := []Request{d.request("a", "keyed", dayMs), d.request("a", "moved", dayMs), d.request("b", string(fixtureLarge), 3*dayMs)}
+	requests[0].Key = "order-1"
+	return requests
+}
+
+func (d desk) fillScheduler() {
+	answers, err := d.schedule("batch-1", d.fixtureBatch()...)
+	d.must(err)
+	answer(d, func(ctx context.Context) (Pending, error) {
+		return d.broker.Move(ctx, auth.System, answers[1].ID, When{DelayMs: 2 * dayMs})
+	})
+	answer(d, func(ctx context.Context) (RecurringStatus, error) {
+		status, _, err := d.broker.PutRecurring(ctx, auth.System, Recurring{
+			VHost: DefaultVHost, Name: "yearly", Cron: "0 9 1 6 *", Timezone: "UTC", Exchange: "a", Message: d.request("a", "recurring", 0).Message,
+		})
+		return status, err
+	})
+	c := d.connect(DefaultVHost)
+	c.declareDelayed("unbound")
+	c.publish("unbound", "", []byte("parked"), "x-delay", 1)
+}
+
+func (d desk) fillQueues() {
+	c := d.connect(DefaultVHost)
+	send := func(name string, body []byte, fields wire.Fields) {
+		c.commands().Publish(c.channel, d.message("", name, fields, body), true)
+	}
+	expiring := func(ms int) wire.Fields {
+		return wire.Fields{Present: wire.HasExpiration, Expiration: fmt.Append(nil, ms)}
+	}
+	c.declareQueue("ranked", simArgs("x-max-priority", 5))
+	c.declareQueue("retried", simArgs("x-queue-type", "quorum", "x-delayed-retry-type", "all", "x-delayed-retry-min", 60_000))
+	c.declareQueue("held", simArgs("x-dead-letter-exchange", "", "x-dead-letter-routing-key", "ranked"))
+	send("ranked", []byte("acked"), wire.Fields{Present: wire.HasPriority, Priority: 5})
+	send("ranked", fixtureLarge, wire.Fields{})
+	send("ranked", []byte("expiring"), expiring(dayMs))
+	send("ranked", []byte("urgent"), wire.Fields{Present: wire.HasPriority, Priority: 5})
+	send("retried", []byte("retried"), wire.Fields{})
+	send("held", []byte("overdue"), expiring(1000))
+	c.publish("a", "", []byte("unfolded"), "x-delay", 4*dayMs)
+	for _, name := range []string{"ranked", "retried", "held"} {
+		c.do(func(ch *Channel) error { return ch.Get(name, false, &wire.BasicGetEmpty{}) })
+	}
+	d.rest()
+	c.settle(1, false, queue.Acked)
+	c.settle(2, false, queue.Returned)
+	d.pass((fixtureAgeMs/2 - 1000) * time.Millisecond)
+}

@@ -1,0 +1,155 @@
+package crash
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// check runs `duemq check`.
+func check(t *testing.T, folder string) (report string, whole bool) {
+	t.Helper()
+	binary, err := build()
+	must(t, err)
+	command := exec.CommandContext(t.Context(), binary, "check", "--data-dir", folder)
+	out, err := command.CombinedOutput()
+	if status := command.ProcessState.ExitCode(); status != 0 && status != 1 {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	return string(out), err == nil
+}
+
+func expectComplaint(t *testing.T, folder, words string) {
+	t.Helper()
+	if report, whole := check(t, folder); whole || !strings.Contains(report, words) || strings.Count(report, "\n") != 1 {
+		t.Errorf("want a failed check and one line that says %q, got:\n%s", words, report)
+	}
+}
+
+const messagesALife = 60
+
+// filledFolder has confirmed messages in a table and in the log, and a manifest of several records.
+func filledFolder(t *testing.T, end syscall.Signal) string {
+	folder := t.TempDir()
+	for life, signal := range []syscall.Signal{syscall.SIGTERM, end} {
+		p := serveFolder(t, folder).start(t)
+		ch := openChannel(t, p.amqpAddr)
+		declare(t, ch)
+		must(t, ch.Confirm(false))
+		for i := range messagesALife {
+			if !confirmed(ch, nil, bodyOf(uint32(life*messagesALife+i))) {
+				t.Fatal("a message was not confirmed")
+			}
+		}
+		must(t, p.Process.Signal(signal))
+		_ = p.Wait() // it may report the kill
+	}
+	return folder
+}
+
+func contents(t *testing.T, folder string) map[string]string {
+	files := map[string]string{}
+	must(t, filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		files[path] = string(data)
+		return err
+	}))
+	return files
+}
+
+var harms = map[string]func(path string, data []byte) error{
+	"flipped": func(path string, data []byte) error {
+		data[len(data)/3] ^= 0x10
+		return os.WriteFile(path, data, 0o600)
+	},
+	"truncated": func(path string, data []byte) error { return os.Truncate(path, int64(len(data)*2/3)) },
+	"deleted":   func(path string, _ []byte) error { return os.Remove(path) },
+}
+
+func TestADamagedFileIsNamedAndNeverServed(t *testing.T) {
+	for ending, signal := range map[string]syscall.Signal{"stopped": syscall.SIGTERM, "killed": syscall.SIGKILL} {
+		original := filledFolder(t, signal)
+		before := contents(t, original)
+		if report, whole := check(t, original); !whole || !strings.Contains(report, " 120 queued") {
+			t.Fatalf("%s: %s", ending, report)
+		}
+		if !maps.Equal(before, contents(t, original)) {
+			t.Errorf("%s: the check has changed the folder", ending)
+		}
+		for _, pattern := range []string{"*.sst", "*.log", "MANIFEST-*", "marker.manifest.*"} {
+			for harm, do := range harms {
+				tornWrite := signal == syscall.SIGKILL && pattern == "*.log" && harm == "truncated" // as a power cut leaves it
+				if tornWrite || strings.HasPrefix(pattern, "marker") && harm != "deleted" {
+					continue
+				}
+				t.Run(ending+"/"+pattern+"/"+harm, func(t *testing.T) { expectNamed(t, original, pattern, do) })
+			}
+		}
+	}
+}
+
+// expectNamed harms the newest file that matches, in a copy of a folder.
+func expectNamed(t *testing.T, original, pattern string, harm func(string, []byte) error) {
+	folder := t.TempDir()
+	must(t, os.CopyFS(folder, os.DirFS(original)))
+	paths, err := filepath.Glob(filepath.Join(folder, pattern))
+	must(t, err)
+	path := slices.Max(paths)
+	data, err := os.ReadFile(path)
+	must(t, err)
+	must(t, harm(path, data))
+	name := strings.Split(filepath.Base(path), ".")[0] // Pebble may give only the number
+	expectComplaint(t, folder, name)
+
+	p := serveFolder(t, folder)
+	if p.listens(t) {
+		consumeUntilItEnds(t, p.amqpAddr)
+	}
+	if err := p.Wait(); err == nil || !strings.Contains(p.stderr.String(), name) {
+		t.Errorf("want a failure that names %s, got %v and:\n%s", name, err, &p.stderr)
+	}
+}
+
+// consumeUntilItEnds expects the broker to die at any step.
+func consumeUntilItEnds(t *testing.T, addr string) {
+	conn, err := amqp.Dial("amqp://guest:guest@" + addr)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	ch, err := conn.Channel()
+	for next := uint32(0); err == nil; next++ {
+		var d amqp.Delivery
+		var found bool
+		if d, found, err = ch.Get(queueName, true); err == nil && !found {
+			t.Fatalf("the broker serves on, and had %d of %d messages", next, 2*messagesALife)
+		}
+		if found && !bytes.Equal(d.Body, bodyOf(next)) {
+			t.Fatalf("in place of message %d came %d, or another body", next, binary.BigEndian.Uint32(d.Body))
+		}
+	}
+}
+
+func TestCheckSaysWhyItCannotReadAFolder(t *testing.T) {
+	folder := t.TempDir()
+	expectComplaint(t, filepath.Join(folder, "missing"), "does not exist")
+	expectComplaint(t, folder, "holds no DueMQ data")
+	if left, err := os.ReadDir(folder); err != nil || len(left) > 0 {
+		t.Errorf("the checks have left %v (%v)", left, err)
+	}
+	serveFolder(t, folder).start(t)
+	expectComplaint(t, folder, "is locked")
+}
