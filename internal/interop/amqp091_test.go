@@ -119,9 +119,6 @@ func allowForSlowness(t *testing.T, dir string) {
 	const outliveTTL = "time.Sleep(200 * time.Millisecond)"
 	replace(t, ordinary, outliveTTL, "channel.QueueInspect(queue); "+outliveTTL)
 
-	// One must close its connection before the client's pause ends and it reconnects.
-	replace(t, filepath.Join(dir, recoveryFile), "RetryInterval: 5 * time.Second", "RetryInterval: time.Minute")
-
 	// This gives the client's goroutines half a second to end, which says nothing about the broker.
 	replace(t, ordinary, "goleak.VerifyTestMain(m)", "_ = goleak.Find; m.Run()")
 }
