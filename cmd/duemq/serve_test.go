@@ -64,7 +64,7 @@ func (term *terminal) start(flags string) (*logBook, error) {
 	term.t.Helper()
 	log, command := &logBook{t: term.t}, parseServe(term.t, "--data-dir "+term.t.TempDir()+anyPorts+flags)
 	c := command.server(command.logger(log))
-	c.OwnsProcess, c.Broker.Accounts.HashRounds = false, 1
+	c.OwnsProcess, c.Broker.Accounts.HashRounds, c.Broker.Accounts.FailurePause = false, 1, time.Nanosecond
 	broker, err := server.Start(c)
 	if err != nil {
 		return log, err
