@@ -26,3 +26,9 @@ func TestSocketsLeaveDescriptorsForTheStore(t *testing.T) {
 		}
 	}
 }
+
+func TestTheLeastBudgetHasRoomForFiveThousandConnections(t *testing.T) {
+	if most := divide(Budget{BudgetBytes: MinBudgetBytes}, 0, manyDescriptors).Connections.Most; most < 5100 {
+		t.Errorf("it allows %d", most)
+	}
+}

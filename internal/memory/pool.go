@@ -88,26 +88,25 @@ func (p *Pool) press() {
 	}
 }
 
-// sweep drops stalled accounts until most of the pool is free or in motion.
+// sweep drops stalled accounts until they hold little of the pool. What is in motion does not count, so a client that
+// pauses is not dropped for a shortage that busy ones have caused.
 func (p *Pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	patience := p.patience
-	if time.Since(p.shortSince) > 4*patience {
+	if p.waiters() > 0 && time.Since(p.shortSince) > 4*patience {
 		patience /= 4 // there is a crowd to get through
 	}
 	var stalled []*Account
-	staying := p.used.Load()
+	var staying int64
 	for a := range p.accounts {
-		if a.dropped {
-			staying -= a.held.Load()
-		} else if a.held.Load() > 0 && a.Stalled() > patience {
-			stalled = append(stalled, a)
+		if !a.dropped && a.held.Load() > 0 && a.Stalled() > patience {
+			stalled, staying = append(stalled, a), staying+a.held.Load()
 		}
 	}
 	slices.SortFunc(stalled, func(a, b *Account) int { return cmp.Compare(b.held.Load(), a.held.Load()) })
 	for _, a := range stalled {
-		if inTheWay := a.line.overdrawn == a && len(a.line.waiting) > 0; inTheWay || staying > p.size/4 {
+		if inTheWay := a.line.overdrawn == a && len(a.line.waiting) > 0; inTheWay || staying > p.size/8 {
 			staying -= a.held.Load()
 			a.dropped = true
 			a.drop()

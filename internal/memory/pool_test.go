@@ -157,3 +157,43 @@ func TestAWaitThatIsGivenUpChargesNothing(t *testing.T) {
 		t.Errorf("a little had to wait: %v", err)
 	}
 }
+
+func TestAPauseIsForgivenWhileOnlyBusySendersFillThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPool(4*mib, patience)
+		pausing := newSender(p)
+		pausing.gather(piece, 0)
+		var busy sync.WaitGroup
+		for range 4 {
+			busy.Go(func() {
+				s := newSender(p)
+				defer s.Close()
+				for end := time.Now().Add(10 * patience); time.Now().Before(end); {
+					s.send(8 * mib)
+				}
+			})
+		}
+		if !pausing.gather(piece, 8*patience) {
+			t.Error("it was dropped")
+		}
+		pausing.Close()
+		busy.Wait()
+	})
+}
+
+func TestReceiversThatKeepThePoolFullKeepTheirWholePatience(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		receiver := newSender(NewPool(mib, patience))
+		defer receiver.Close()
+		receiver.Add(2 * mib)
+		for range 20 {
+			receiver.Await()
+			select {
+			case <-receiver.dropped:
+				t.Fatal("it was dropped")
+			case <-time.After(patience * 3 / 4):
+			}
+			receiver.Moved(2 * mib)
+		}
+	})
+}

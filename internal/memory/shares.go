@@ -8,7 +8,7 @@ import (
 // The budget that each counted thing needs behind it. That is several times what it takes, since the pools and the
 // store live on the same budget.
 const (
-	connectionBytes     = 96 << 10
+	connectionBytes     = 72 << 10
 	httpConnectionBytes = 256 << 10
 	channelBytes        = 16 << 10
 	consumerBytes       = 8 << 10
@@ -22,9 +22,11 @@ const (
 	// leastGatherBytes lets a connection interleave two bodies of the largest size.
 	leastGatherBytes = 48 << 20
 
-	// A sender has no reason to pause within a message. A receiver may be at work on the one before.
-	senderPatience   = 2 * time.Second
-	receiverPatience = 5 * time.Second
+	// A sender pauses within a message only for a lost packet or its own collector. A receiver may be at work on the one
+	// before, which it would have to do again if it were dropped. A request must make way before those behind it give up.
+	senderPatience   = 5 * time.Second
+	receiverPatience = 30 * time.Second
+	requestPatience  = 2 * time.Second
 )
 
 // Shares is a budget, divided.
@@ -54,7 +56,7 @@ func divide(b Budget, maxConnections, descriptors int) *Shares {
 	s := &Shares{
 		Budget:   b,
 		Incoming: NewPool(incoming, senderPatience),
-		Requests: NewPool(incoming, senderPatience),
+		Requests: NewPool(incoming, requestPatience),
 		Outgoing: NewPool(budget/8, receiverPatience),
 
 		GatherBytes:      max(budget/16, leastGatherBytes),
