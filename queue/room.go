@@ -21,8 +21,8 @@ const (
 type Room struct {
 	Consumers int
 	HeldBytes int64 // the RAM for unacknowledged messages
-	// Crowded reports whether so much is on its way to consumers that large bodies must wait.
-	Crowded func() bool
+	// Crowded reports whether so much is on its way to consumers that a large body of this size must wait.
+	Crowded func(bodyBytes int) bool
 }
 
 // occupancy is how much of the Room is taken, and who waits for some.
@@ -31,6 +31,7 @@ type occupancy struct {
 	heldBytes    int64
 	ledgers      map[*Ledger]struct{}
 	queues       map[*Queue]struct{}
+	leastBytes   int // of the bodies for which those queues wait
 	timersPaused bool
 }
 
@@ -70,11 +71,17 @@ func (l *Ledger) room() int {
 	return FewUnacked - l.unacked
 }
 
+// Full reports whether the ledger may hold no more messages.
+func (l *Ledger) Full() bool { return l.room() <= 0 }
+
 // mustWait reports whether a head is too large to be sent now. If so, ShareRoom comes back to its queue.
 func (q *Queue) mustWait(head slot) bool {
-	s := q.set
-	if !head.entry().large || s.Room.Crowded == nil || !s.Room.Crowded() {
+	s, bytes := q.set, int(head.entry().bodySize)
+	if !head.entry().large || s.Room.Crowded == nil || !s.Room.Crowded(bytes) {
 		return false
+	}
+	if len(s.taken.queues) == 0 || bytes < s.taken.leastBytes {
+		s.taken.leastBytes = bytes
 	}
 	s.taken.queues = with(s.taken.queues, q)
 	return true
@@ -96,7 +103,7 @@ func (s *Set) ShareRoom() (waiting bool) {
 		}
 		s.taken.ledgers = nil
 	}
-	if len(s.taken.queues) > 0 && !s.Room.Crowded() {
+	if len(s.taken.queues) > 0 && !s.Room.Crowded(s.taken.leastBytes) {
 		for q := range s.taken.queues {
 			q.attend()
 		}

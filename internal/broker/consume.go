@@ -64,16 +64,7 @@ func (ch *Channel) Get(queueName string, autoAck bool, empty wire.Method) error 
 	if err != nil {
 		return err
 	}
-	ch.session.then(func() bool {
-		if ch.closed {
-			return true
-		}
-		found, done := q.Get(ch.ledger, autoAck)
-		if done && !found {
-			ch.session.emit(&Event{Kind: Reply, Channel: ch.number, Method: empty}, 0)
-		}
-		return done
-	})
+	ch.get(q, autoAck, empty)
 	return nil
 }
 

@@ -94,6 +94,7 @@ func (c *core) take(a arrival) {
 func (c *core) turn(now time.Time) error {
 	c.setTime(now)
 	c.checkAlarms()
+	c.resumeGets()
 	c.queues.ShareRoom()
 	c.scheduler.Advance(c.now)
 	if !c.raised.critical {
@@ -132,7 +133,7 @@ func (c *core) sleep(now time.Time) time.Duration {
 		return 0
 	}
 	longest := maxSleep
-	if c.queues.ShareRoom() || c.raised.blocking() || len(c.diskWaiters) > 0 {
+	if c.queues.ShareRoom() || c.raised.blocking() || len(c.diskWaiters) > 0 || c.getters.Len() > 0 {
 		longest = watchPeriod // nothing tells the loop when there is room again
 	}
 	if c.raised.critical && !c.queues.Busy() {

@@ -4,12 +4,16 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/memory"
+	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
+
+const modestBodyBytes = 1 << 20
 
 // LimitOptions says how much of the machine the broker may take. Zero fields follow the machine.
 type LimitOptions struct {
@@ -53,12 +57,15 @@ type limits struct {
 	transactionBytes int64
 	transacting      map[*Session]struct{}
 	diskWaiters      []*Session
+	getters          fifo.List[*Session] // those that await room
+	backlogBytes     int64               // the commands that are charged to the outgoing share
 }
 
 // pressure is a session's part in those bounds.
 type pressure struct {
 	countedTxBytes int
 	awaitsDisk     bool
+	awaitsRoom     bool // for the body that a get has found
 
 	blocked   atomic.Bool // by its reader
 	heldUp    atomic.Bool // by the loop
@@ -75,7 +82,7 @@ func (c *core) openLimits(o *Options) (err error) {
 	}
 	c.transacting = map[*Session]struct{}{}
 	c.openAlarms(o.Limits)
-	o.Queues.Room = queue.Room{Consumers: c.shares.Consumers, HeldBytes: c.shares.HeldBytes, Crowded: func() bool { return c.outgoingFree() <= 0 }}
+	o.Queues.Room = queue.Room{Consumers: c.shares.Consumers, HeldBytes: c.shares.HeldBytes, Crowded: c.crowded}
 	if o.Limits.OwnsProcess {
 		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source, "disk_free_mib", c.disk.LowBytes>>20,
 			"amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
@@ -84,6 +91,18 @@ func (c *core) openLimits(o *Options) (err error) {
 }
 
 func (c *core) outgoingFree() int64 { return c.shares.Outgoing.Free() - c.unpostedBytes }
+
+// crowded reports whether a body must wait until others have been written. Modest ones may overdraw the share, so that
+// a few of the largest, on their way to busy consumers, do not hold them up.
+//
+// Charged commands do not count: they may themselves be waiting for a delivery, or for the disk that it would free.
+func (c *core) crowded(bodyBytes int) bool {
+	free := c.outgoingFree() + c.backlogBytes
+	if bodyBytes <= modestBodyBytes {
+		free += message.MaxBody + c.shares.Outgoing.Size()/8
+	}
+	return free <= 0
+}
 
 // Blocked reports whether the connection has published during an alarm, and waits for its end. Any goroutine may ask.
 func (s *Session) Blocked() bool { return s.blocked.Load() || s.heldUp.Load() }
@@ -145,6 +164,7 @@ func (s *Session) chargeBacklog() {
 		if account != nil && batch.account == nil {
 			batch.account, batch.chargedBytes = account, batch.parcel.Free()
 			account.Add(batch.chargedBytes)
+			s.core.backlogBytes += batch.chargedBytes
 		}
 		s.backlog.Push(batch)
 	}

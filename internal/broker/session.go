@@ -100,15 +100,15 @@ func (c *core) runSessions() {
 	}
 }
 
-// run does the session's work until there is none, or it must wait for its writer, or the allowance is spent. It
-// reports false in the last case.
+// run does the session's work until there is none, or it must wait for its writer or for room, or the allowance is
+// spent. It reports false in the last case.
 func (s *Session) run() (rested bool) {
 	s.catchUp()
 	for !s.core.tx.Spent() {
 		switch {
 		case s.steps.Len() > 0:
 			if !s.steps.Front()() {
-				return false
+				return s.awaitsRoom
 			}
 			s.steps.Pop()
 		case s.backlog.Len() == 0 || !s.closed && s.mustWait():
@@ -130,6 +130,7 @@ func (s *Session) runCommand(batch *Batch) {
 		}
 	}
 	if batch.next == len(batch.commands) || s.closed {
+		s.core.backlogBytes -= batch.chargedBytes
 		s.backlog.Pop().recycle()
 		<-s.room
 	}
