@@ -19,6 +19,9 @@ import (
 
 var budgetMiB = flag.Int("budget", 512, "the memory limit of the broker under test, in MiB")
 
+// briefOverloads are run without DUEMQ_LONG. They are quick, and stay far below the budget on any machine.
+var briefOverloads = []string{"200 consumers that never read", "8 transactions never committed"}
+
 // Each overload runs against a process of its own, and is left standing while a bystander sends small messages and
 // a large one.
 var overloads = map[string]func(*testing.T, target){
@@ -120,6 +123,9 @@ func publishTogether(t *testing.T, b target, publishers int, data []byte, times 
 func TestMemoryStaysWithinTheBudgetAndABystanderIsServed(t *testing.T) {
 	for name, overload := range overloads {
 		t.Run(name, func(t *testing.T) {
+			if !slices.Contains(briefOverloads, name) {
+				needLong(t)
+			}
 			p := serve(t, t.TempDir(), "--memory-limit", fmt.Sprintf("%dMiB", *budgetMiB))
 			p.connect(t, "q")
 			other := p.standBy(t)

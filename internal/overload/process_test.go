@@ -27,6 +27,12 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+func needLong(t *testing.T) {
+	if os.Getenv("DUEMQ_LONG") == "" {
+		t.Skip("set DUEMQ_LONG=1 to run this")
+	}
+}
+
 var build = sync.OnceValues(func() (string, error) {
 	binary := filepath.Join(buildFolder, "duemq")
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", binary, "../../cmd/duemq").CombinedOutput(); err != nil {

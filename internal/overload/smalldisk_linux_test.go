@@ -15,10 +15,12 @@ import (
 	"github.com/duemq/duemq/internal/message"
 )
 
-func smallDisk(t *testing.T) string {
+func smallDisk(t *testing.T) string { return mountDisk(t, "200m") }
+
+func mountDisk(t *testing.T, size string) string {
 	t.Helper()
 	folder := t.TempDir()
-	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size=200m"); err != nil {
+	if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, "size="+size); err != nil {
 		t.Skipf("this needs the right to mount a tmpfs: %v", err)
 	}
 	t.Cleanup(func() { must(t, syscall.Unmount(folder, syscall.MNT_DETACH)) })
@@ -51,6 +53,7 @@ func (c client) fillDisk(t *testing.T, size int) (count int, held *amqp.Deferred
 }
 
 func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
+	needLong(t)
 	t.Parallel()
 	p := serve(t, filepath.Join(smallDisk(t), "data"))
 	publisher, consumer := p.connect(t, "q"), p.connect(t)
@@ -65,7 +68,32 @@ func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
 	}
 }
 
+// With this much room at the start, Pebble chooses its own compactions.
+func TestALargerDiskThatOthersHaveTakenFillsAndRecovers(t *testing.T) {
+	needLong(t)
+	disk := mountDisk(t, "4200m")
+	p := serve(t, filepath.Join(disk, "data"))
+	must(t, syscall.Mount("tmpfs", disk, "tmpfs", syscall.MS_REMOUNT, "size=1800m"))
+	publisher := p.connect(t, "q")
+	for _, size := range []int{7000, 300_000} {
+		ahead := 500 << 20 / size
+		publisher.fill(t, "q", ahead, size)
+		count, held := publisher.fillDisk(t, size)
+		t.Logf("blocked after %d MiB in messages of %d bytes", (ahead+count)*size>>20, size)
+		consumer := p.connect(t)
+		drain(t, consumer.consume(t, "q", 100), ahead+count+1)
+		confirmed(t, held)
+		must(t, consumer.conn.Close())
+		eventually(t, "most of the disk is back", func() bool {
+			var disks syscall.Statfs_t
+			must(t, syscall.Statfs(disk, &disks))
+			return disks.Bavail > disks.Blocks/3*2
+		})
+	}
+}
+
 func TestTheLargestMessagesCannotOverrunASmallDisk(t *testing.T) {
+	needLong(t)
 	t.Parallel()
 	const publishers = 16
 	p := serve(t, filepath.Join(smallDisk(t), "data"))
