@@ -1,10 +1,9 @@
 package console
 
 import (
-	"context"
+	"errors"
 	"html"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +28,7 @@ func TestAMessageIsScheduledMovedAndFired(t *testing.T) {
 	for range 2 {
 		v.get("/ui/queue/peek?name=jobs").has(`"a": 1`, "The first 1 of 1").lacks("JSON redelivered")
 	}
-	v.get("/ui/queue?name=jobs").follow("Purge").submit().has("Purged 1 message.")
+	v.get("/ui/queue?name=jobs").follow("Purge").submit().awaits("Purged 1 message.")
 }
 
 func TestARefusedFormKeepsWhatWasTypedAndNamesTheCause(t *testing.T) {
@@ -68,34 +67,8 @@ func TestMessagesArePagedCountedAndCancelledInBulk(t *testing.T) {
 	v := r.logIn("guest")
 	v.get(scheduledPath).has("62 messages").lacks("spared", "Cancel all").follow("Next").has("spared").follow("First page").lacks("spared")
 	v.get("/ui/scheduled/cancel").has("Choose what to cancel").submit().is(http.StatusUnprocessableEntity)
-	v.get(scheduledPath + "?exchange=amq.direct&to=1d").follow("Cancel all").has("Cancel 60 messages?").submit()
-	r.eventually("only the others were left", func() bool { return r.tally().Pending == 2 })
-}
-
-func TestALongJobOutlivesItsRequestAndReportsToAnOpenPage(t *testing.T) {
-	t.Parallel()
-	ctx, leave := context.WithCancel(t.Context())
-	v := new(console).newVisit(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil))
-	v.session = new(session)
-	finish := make(chan struct{})
-	job := func(ctx context.Context) (notice, error) {
-		<-finish
-		return notice{Text: "Done."}, ctx.Err()
-	}
-	check(v.inBackground("Working", "/", job))
-	if err := v.inBackground("Working again", "/", job); err == nil {
-		t.Error("a session runs two jobs")
-	}
-	leave()
-	close(finish)
-	var told []notice
-	(&rig{t: t}).eventually("the job reported", func() bool {
-		told, _ = v.session.news(true)
-		return told != nil
-	})
-	if told[0].Text != "Done." {
-		t.Errorf("the job reported %v", told)
-	}
+	v.get(scheduledPath + "?exchange=amq.direct&to=1d").follow("Cancel all").has("Cancel 60 messages?").submit().awaits("Cancelled 60 messages.")
+	v.get(scheduledPath).has("2 messages", "spared", "later")
 }
 
 func TestParkedMessagesAreExplainedReplayedAndDiscarded(t *testing.T) {
@@ -109,7 +82,7 @@ func TestParkedMessagesAreExplainedReplayedAndDiscarded(t *testing.T) {
 	r.addQueue("found", nil)
 	r.bind("amq.direct", "lost", "found")
 	v.post("/ui/parked/message/replay?id=" + id).has("Replayed the message.")
-	v.get(parkedPath + "?reason=no_route").follow("Replay all").has("Replay 2 messages?").submit()
+	v.get(parkedPath + "?reason=no_route").follow("Replay all").has("Replay 2 messages?").submit().awaits("Replayed 1 message. Refused again, and still parked: 1.")
 	r.awaitReady("found", 2)
 	v.get(parkedPath + "?exchange=amq.topic").follow("Discard").has("Discard this message?").submit().has("Discarded the message.")
 }
@@ -213,9 +186,14 @@ func TestAClusterShowsItsLeaderItsLagAndALostNode(t *testing.T) {
 	newRig(t, threeNodes).logIn("guest").get("/").has("goes on without n3").follow("Cluster").has("Leader n1", "n3 follower unreachable", "12,345")
 }
 
-func TestABridgeIsShownWithoutItsPassword(t *testing.T) {
+func TestABridgeIsShownWithItsLastErrorAndWithoutItsPassword(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.addBridge("legacy")
-	r.logIn("guest").get("/ui/bridges").has("legacy", "relay@127.0.0.1", "delayed.in", "Due, not yet sent 0").lacks("hush")
+	v := r.logIn("guest")
+	v.get("/ui/bridges").has("legacy", "relay@127.0.0.1", "delayed.in", "Due, not yet sent 0").lacks("hush", "Last error")
+	links, _, err := r.broker.BridgeLinks(t.Context())
+	check(err)
+	links[0].Report(broker.Consuming, broker.BridgeDown, errors.New("no queue "+markup))
+	v.get("/ui/bridges").has("legacy down", "Last error no queue "+markup, "Failed connections 1")
 }

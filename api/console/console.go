@@ -49,6 +49,7 @@ type console struct {
 	cluster  func() cluster.Status
 	router   *chi.Mux
 	sessions *sessions
+	jobs     *jobs
 	activity *activity
 }
 
@@ -56,7 +57,7 @@ type console struct {
 func New(o Options) *chi.Mux {
 	c := &console{
 		broker: o.Broker, gate: o.Gate, version: o.Version, log: o.Log, cluster: o.Cluster,
-		router: chi.NewRouter(), sessions: newSessions(time.Now), activity: watch(o.Broker),
+		router: chi.NewRouter(), sessions: newSessions(time.Now), jobs: newJobs(), activity: watch(o.Broker),
 	}
 	c.router.Use(c.protect)
 	c.serveAssets()

@@ -2,12 +2,12 @@ package console
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
 )
 
 // menuVHosts is how many vhosts the menu offers. A page lists them all.
@@ -97,22 +97,18 @@ func (v *visit) frame(title string) (*frame, error) {
 	}
 	f.Alarms = append(f.Alarms, v.clusterAlarms()...)
 	f.layOutMenu()
-	f.Notices, f.Job = v.session.news(v.isRefresh())
+	f.Notices, f.Job = v.session.news(v.isRefresh()), v.jobs.of(f.User)
 	return f, nil
 }
 
 func (f *frame) countParked() error {
 	const otherVHosts = 5
-	outlook, err := f.v.broker.Outlook(f.v.ctx, f.v.who, broker.OutlookQuery{})
-	for _, x := range outlook.Exchanges { // they come by vhost
-		switch last := len(f.ParkedIn) - 1; {
-		case x.Parked == 0:
-		case x.VHost == f.VHost:
-			f.Parked += x.Parked
-		case last >= 0 && f.ParkedIn[last].VHost == x.VHost:
-			f.ParkedIn[last].Count += x.Parked
-		case len(f.ParkedIn) < otherVHosts:
-			f.ParkedIn = append(f.ParkedIn, parkedRow{x.VHost, x.Parked})
+	parked, err := f.v.broker.ParkedByVHost(f.v.ctx, f.v.who)
+	for _, vhost := range slices.Sorted(maps.Keys(parked)) {
+		if vhost == f.VHost {
+			f.Parked = parked[vhost]
+		} else if len(f.ParkedIn) < otherVHosts {
+			f.ParkedIn = append(f.ParkedIn, parkedRow{vhost, parked[vhost]})
 		}
 	}
 	return err

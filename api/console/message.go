@@ -96,9 +96,6 @@ func cancelMessage(v *visit, id scheduler.ID) error {
 	return v.done(v.broker.Cancel(v.ctx, v.who, id), v.back(scheduledPath), "Cancelled the message.")
 }
 
-// maxPropertiesBytes is what the frame that carries them has room for.
-const maxPropertiesBytes = wire.DefaultFrameMax - wire.FrameOverhead - 12
-
 func showCompose(v *visit) error { return render(v, "compose", "Schedule a message", struct{}{}) }
 
 // message reads the fields of the template "compose", as if the user had published them.
@@ -122,7 +119,7 @@ func (f *form) message(who *auth.Identity) (exchange string, m message.Message) 
 	if f.err != nil {
 		return exchange, m
 	}
-	if m.Properties = fields.Append(nil); len(m.Properties) > maxPropertiesBytes {
+	if m.Properties = fields.Append(nil); len(m.Properties) > wire.MaxPropertiesBytes {
 		f.check("headers", errors.New("the headers do not fit in one AMQP frame"))
 	}
 	f.check("headers", m.AdmitFrom(who))

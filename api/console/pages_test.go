@@ -147,4 +147,6 @@ func TestParkedMessagesAndAlarmsShowOnEveryPage(t *testing.T) {
 		v.get(address).has("1 parked message had nowhere to go.", "The disk is")
 	}
 	v.get(link(queuesPath, "other")).has("Parked in other virtual hosts: 1 in /.")
+	r.addUser("narrow", auth.Management, auth.Permission{VHost: "/", Read: "topic"})
+	r.logIn("narrow").get(queuesPath).lacks("had nowhere to go")
 }

@@ -267,6 +267,14 @@ func (p page) has(texts ...string) page {
 	return p
 }
 
+// awaits reloads the page until it has the result of a job, which on a slow machine goes on in the background.
+func (p page) awaits(text string) {
+	p.t.Helper()
+	(&rig{t: p.t}).eventually(p.address+" said "+text, func() bool {
+		return strings.Contains(p.text, text) || strings.Contains(p.get(p.address).text, text)
+	})
+}
+
 func (p page) lacks(texts ...string) page {
 	p.t.Helper()
 	for _, text := range texts {

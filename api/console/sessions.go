@@ -30,7 +30,6 @@ type session struct {
 
 	mu      sync.Mutex
 	notices []notice
-	job     string // what runs in the background, if anything does
 }
 
 // notice is said once, on the next page.
@@ -95,8 +94,8 @@ func (s *session) tell(n notice) {
 	s.notices = append(s.notices[max(0, len(s.notices)+1-maxNotices):], n)
 }
 
-// news takes the notices, and says what job runs. A refresh leaves those that the next page is to show.
-func (s *session) news(refresh bool) (taken []notice, job string) {
+// news takes the notices. A refresh leaves those that the next page is to show.
+func (s *session) news(refresh bool) (taken []notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var left []notice
@@ -108,5 +107,5 @@ func (s *session) news(refresh bool) (taken []notice, job string) {
 		}
 	}
 	s.notices = left
-	return taken, s.job
+	return taken
 }

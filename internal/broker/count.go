@@ -25,6 +25,33 @@ func (b *Broker) CountParked(ctx context.Context, who *auth.Identity, f ParkedFi
 	return b.countMatches(ctx, who, f.query())
 }
 
+// ParkedByVHost counts the parked messages that the caller may see, in each vhost that has some. Unlike Outlook it
+// needs nothing of the timeline, so it costs the same however fast messages come.
+func (b *Broker) ParkedByVHost(ctx context.Context, who *auth.Identity) (map[string]int64, error) {
+	var lanes []scheduler.Count
+	err := b.survey(ctx, func(c *core, step func() bool) error {
+		for count := range c.scheduler.EveryCount() {
+			if count.Parked > 0 {
+				lanes = append(lanes, count)
+			}
+			if !step() {
+				break
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	parked := map[string]int64{}
+	for _, l := range lanes {
+		if looking.allowed(who, l.VHost, l.Exchange) {
+			parked[l.VHost] += l.Parked
+		}
+	}
+	return parked, nil
+}
+
 func (b *Broker) countMatches(ctx context.Context, who *auth.Identity, q scheduler.Query) (m Matches, err error) {
 	var selection *scheduler.Selection
 	var reckoning *scheduler.Reckoning
