@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
@@ -117,7 +118,11 @@ func (b *browser) press(text string) {
 	b.t.Helper()
 	b.await(`(e => (e?.focus(), e === document.activeElement))([...document.querySelectorAll("main a, main button")]
 		.find(e => e.textContent.trim().startsWith(` + strconv.Quote(text) + `)))`)
-	b.leave(func() { act(b, "press "+text, chromedp.KeyEvent("\r")) })
+	// One event does it all. Sent apart, as by chromedp.KeyEvent, the character may land in the next page's form.
+	enter := input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Code: "Enter", WindowsVirtualKeyCode: '\r', Text: "\r"}
+	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	defer cancel()
+	b.leave(func() { must(chromedp.Call(ctx, input.DispatchKeyEvent, enter)) })
 }
 
 // control is an expression for the one that has a label.
