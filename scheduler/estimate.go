@@ -7,10 +7,12 @@ import (
 	"github.com/duemq/duemq/timewheel"
 )
 
-// How many messages a Reckoning reads before it settles for bounds. One that is found by its key costs a lookup.
+// How many messages a Reckoning reads before it settles for bounds. One that is found by its key costs a lookup, and
+// one with a long record counts as several.
 const (
 	reckonedMessages = 30_000
 	reckonedKeys     = 5_000
+	reckonedBytes    = 512
 )
 
 // Estimate bounds a number of messages. It is exact if the two are equal.
@@ -115,16 +117,16 @@ func (r *Reckoning) Finish(reader store.Reader, visit func(*Lane, Estimate)) err
 
 // read narrows an estimate by looking at messages, for as long as the budget lasts.
 func (r *Reckoning) read(reader store.Reader, l *Lane, e *Estimate, budget *int) error {
-	if e.Most == 0 || *budget == 0 {
+	if e.Most == 0 || *budget <= 0 {
 		return nil
 	}
-	err := r.selection.scan(reader, l, timewheel.Key{}, func(_ timewheel.Timer, matches bool) bool {
+	err := r.selection.scan(reader, l, timewheel.Key{}, func(t timewheel.Timer, matches bool) bool {
 		if matches {
 			e.Least++
 		} else {
 			e.Most--
 		}
-		*budget--
+		*budget -= 1 + len(t.Value)/reckonedBytes
 		return *budget > 0
 	})
 	if *budget > 0 {

@@ -2,11 +2,14 @@ package console
 
 import (
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // By the second round the timeline has folded the first into its stored counts, and there are too many to read.
@@ -51,5 +54,16 @@ func TestACountAgreesWithTheMessagesOrBoundsThem(t *testing.T) {
 			}
 		}
 		r.ahead.Add(int64(time.Minute))
+	}
+}
+
+func TestACountOfLongRecordsSettlesForBoundsSooner(t *testing.T) {
+	t.Parallel()
+	r, m := newRig(t), request("amq.direct", "a", "", time.Hour)
+	m.Message.SetHeader("trace", wire.String(strings.Repeat("x", 60<<10)))
+	r.schedule(slices.Repeat([]broker.Request{m}, 300)...)
+	question := r.logIn("guest").get("/ui/scheduled/cancel?routing_key=a").has("and 300 messages?", "Cancel all that match")
+	if !strings.Contains(question.html, `data-refresh=""`) {
+		t.Error("an open question counts again and again")
 	}
 }

@@ -104,6 +104,7 @@ func discard(v *visit, id scheduler.ID) error {
 
 // askOfParked completes a question about all that the filter matches. Its Title is a verb.
 func (v *visit) askOfParked(q question) error {
+	v.still = true // as in askToCancelAll
 	filter, err := v.parkedFilter()
 	if err != nil {
 		return err

@@ -130,6 +130,7 @@ func estimated(count scheduler.Estimate) string {
 }
 
 func askToCancelAll(v *visit) error {
+	v.still = true // a refresh would count again, and the question must stay as it was asked
 	filter, narrowed, err := v.filter()
 	if err != nil {
 		return err
