@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -21,6 +22,8 @@ import (
 var (
 	rounds  = setting("DUEMQ_FAULT_ROUNDS", "1")
 	backlog = setting("DUEMQ_FAULT_PENDING", "20000")
+	// only, if set, picks the faults that have it in their names.
+	only = os.Getenv("DUEMQ_FAULT_ONLY")
 )
 
 func setting(name, usual string) int {
@@ -107,6 +110,9 @@ func TestNoFaultBreaksAPromise(t *testing.T) {
 	l.progress(t)
 	for range rounds {
 		for _, i := range rand.Perm(len(faults)) {
+			if !strings.Contains(faults[i].name, only) {
+				continue
+			}
 			leader := l.leader()
 			repair := faults[i].inject(l, leader, others(leader)[rand.IntN(2)])
 			outage, began := l.progress(t), time.Now()
