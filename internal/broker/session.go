@@ -34,7 +34,7 @@ type Session struct {
 
 func (b *Broker) newSession(v *vhost, client Client) *Session {
 	s := &Session{
-		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, batchesInFlight),
+		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, b.sessionRoom()),
 		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
 	}
 	s.init(s)

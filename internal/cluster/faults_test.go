@@ -169,6 +169,8 @@ func (l *load) count(name string) int {
 	return result.Cancelled
 }
 
+func TestABatchMayBeLargerThanEveryBufferOnItsWay(t *testing.T) { replicateLarge(t, 70<<20) }
+
 func TestTheConformanceSuitePassesThroughAFollower(t *testing.T) {
 	m := newMachines(t)
 	// An election closes every connection, which is no fault of the follower's, so only a run without one counts.

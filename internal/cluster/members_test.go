@@ -2,6 +2,8 @@ package cluster_test
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,10 +51,10 @@ func TestANodeIsAddedAndTheLeaderRemovedWhileServing(t *testing.T) {
 	eventually(t, func() error { return r.add("n4", r.addr("any", "n4")) })
 	r.settled("n1", "n2", "n3", "n4")
 
-	old, _ := r.leader(founders...)
+	old, _ := r.leader()
 	r.removed(old)
 	must(t, saying(r.failure(old), "removed"))
-	left := append(others(old), "n4")
+	left := slices.Sorted(maps.Keys(r.nodes))
 	r.settled(left...)
 	r.expect("k", "v")
 	r.expectSameData(left...)
@@ -69,7 +71,7 @@ func TestANodeThatWasRemovedWhileDownLearnsSoAndStops(t *testing.T) {
 
 func TestChangesThatWouldHarmTheClusterAreRefused(t *testing.T) {
 	r := newRig(t).formed()
-	eventually(t, func() error { return saying(r.add("n2", "127.0.0.1:1"), "is running") })
+	eventually(t, func() error { return saying(r.add("n2", r.addr("any", "n2")), "is running") })
 	eventually(t, func() error { return saying(r.add("n4", "nowhere"), "HOST:PORT") })
 	eventually(t, func() error { return saying(r.remove("n9"), "no node") })
 	r.onLeader(func(leader string, _ *scribe) error {
@@ -201,6 +203,7 @@ func TestAnOldCopyOfAFolderStopsItsNode(t *testing.T) {
 			if r.nodes[leader].Status().Term == term {
 				return errors.New(name + " still runs")
 			}
+			_ = r.halt(name) // it may yet have heard from that leader
 		}
 		return nil
 	})

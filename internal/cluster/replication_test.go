@@ -36,9 +36,11 @@ func TestEveryNodeGetsTheSameWrites(t *testing.T) {
 	r.expectSameData(founders...)
 }
 
-func TestABatchMayBeLargerThanEveryBufferOnItsWay(t *testing.T) {
+func TestABatchMayBeLargerThanAMessageOfRaft(t *testing.T) { replicateLarge(t, 3<<20) }
+
+func replicateLarge(t *testing.T, size int) {
 	r := newRig(t).formed()
-	large := bytes.Repeat([]byte("0123456789"), 1<<19)
+	large := bytes.Repeat([]byte("0123456789"), size/10)
 	r.put("large", large)
 	r.expect("large", string(large))
 	r.expectSameData(founders...)

@@ -27,6 +27,9 @@ func (s *Store) Lead(leader Leader) *Store {
 	return &led
 }
 
+// Replicated reports whether each commit waits for other nodes.
+func (s *Store) Replicated() bool { return s.leader != nil }
+
 // clusterFS makes a leader stop taking messages before any member's disk is full.
 type clusterFS struct {
 	vfs.FS
