@@ -77,7 +77,7 @@ func (g *group) write(job appendJob) error {
 func (g *group) applyAll() error {
 	return g.applies.serve(g.life, func(messages []*raftpb.Message) error {
 		for _, m := range messages {
-			o, err := g.replica.apply(m.GetEntries())
+			o, err := g.apply(m.GetEntries())
 			if err != nil {
 				return err
 			}
@@ -88,6 +88,14 @@ func (g *group) applyAll() error {
 		}
 		return nil
 	})
+}
+
+func (g *group) apply(entries []*raftpb.Entry) (outcome, error) {
+	if entries[len(entries)-1].GetTerm() != g.brokerTerm.Load() {
+		g.steady.Lock()
+		defer g.steady.Unlock()
+	}
+	return g.replica.apply(entries)
 }
 
 // trimAll keeps the log within its bound, and the reading of the disk fresh.

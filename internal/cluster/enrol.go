@@ -22,6 +22,9 @@ const (
 	enrolPause = 100 * time.Millisecond
 	// A node that waits says why after so long, so that the moments of an ordinary start are not logged.
 	enrolQuiet = time.Second
+	// An empty node with no peers to ask listens for so long, in case it is a wiped member of a cluster that has grown.
+	// The others redial within this time even if their connections to it have hung.
+	loneWait = silence + time.Second
 )
 
 // identity ties a data folder to one place in one cluster.
@@ -97,7 +100,7 @@ func (n *Node) readIdentity() (self identity, err error) {
 func (n *Node) enrol() (*group, error) {
 	began, said := time.Now(), ""
 	for {
-		obstacle := n.mayFound()
+		obstacle := n.mayFound(began)
 		if obstacle == nil {
 			return n.found()
 		}
@@ -118,10 +121,13 @@ func (n *Node) enrol() (*group, error) {
 
 // mayFound returns nil on exactly one node of a new cluster: the one with data, or else the first by name. It needs an
 // answer from every peer, since a silent one may hold the data, or belong to a cluster that the rest have forgotten.
-func (n *Node) mayFound() error {
+func (n *Node) mayFound(began time.Time) error {
 	names := n.peerNames()
-	if len(names) == 0 {
+	if len(names) == 0 || n.known.Load() {
 		return n.awaitedPlace()
+	}
+	if len(names) == 1 && !n.hasData && time.Since(began) < loneWait {
+		return errors.New("it listens for a cluster that knows it, before it founds one alone")
 	}
 	var holders []string
 	var obstacle error

@@ -149,6 +149,9 @@ func (m *machines) status() (status clusterStatus) {
 	m.t.Helper()
 	eventually(m.t, func() (err error) {
 		status, err = askFor[clusterStatus](web, http.MethodGet, m.process("n1").http, "/v1/cluster", "")
+		if err == nil && status.Leader == "" {
+			return errors.New("the leader was deposed as it answered")
+		}
 		return err
 	})
 	return status

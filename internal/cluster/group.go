@@ -130,6 +130,7 @@ func (g *group) run() (err error) {
 		case <-ticker.C:
 			g.raft.Tick()
 			g.yieldIfStuck()
+			g.yieldIfResigned()
 			g.stale = true
 		case f := <-g.inbox:
 			f(g)
@@ -228,5 +229,6 @@ func (g *group) rosterChanged() {
 		g.fail(errRemoved)
 	}
 	g.relink()
+	g.ask() // again, since the only answer that Raft waits for may be that of a node which has just left
 	g.stale = true
 }

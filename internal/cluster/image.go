@@ -132,7 +132,9 @@ func (g *group) offer(m *raftpb.Message, a *arrival) {
 
 // install replaces the data and then the log. After a crash between the two, reconcile does the second.
 func (g *group) install(a *arrival) error {
+	g.steady.Lock()
 	at, err := g.replica.install(a.image)
+	g.steady.Unlock()
 	if err != nil {
 		return err
 	}

@@ -69,11 +69,23 @@ func (n *Node) govern(r *reign) error {
 	if n.await(ctx, func(v *view) bool { return !v.roster.Forming }) == nil {
 		return nil
 	}
+	n.steady.Lock()
+	release := sync.OnceFunc(n.steady.Unlock)
+	defer release()
 	led := n.store.Lead(r)
 	s := &serving{reign: r, amqp: newHandoff(n.config.AMQP.Addr())}
 	var err error
 	if s.service, err = n.config.Serve(n, led, s.amqp); err == nil {
 		n.log.Info("serving as the leader", "term", r.term)
+		closed := make(chan struct{})
+		defer close(closed)
+		go func() { // closing its clients takes far longer than ending its turns
+			select {
+			case <-s.service.Done():
+				release()
+			case <-closed:
+			}
+		}()
 		err = n.serve(ctx, s)
 	}
 	if err = errors.Join(err, led.Close()); errors.Is(err, errDeposed) {

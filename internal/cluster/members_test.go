@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -93,7 +94,7 @@ func TestAWipedNodeIsTakenBackAsANewOne(t *testing.T) {
 	old := r.disks["n1"]
 	delete(r.disks, "n1")
 	r.start("n1")
-	r.log.await(t, "back without its data")
+	r.ready("n1")
 	r.settled(founders...)
 
 	r.stop("n1")
@@ -165,6 +166,7 @@ func TestANodeWithAnotherSecretOrOfAnotherClusterIsRefused(t *testing.T) {
 	r.bar("n1", "n3")
 	r.bar("n2", "n3")
 	r.adjust = func(c *cluster.Config) { c.Peers = "n3=" + r.addr("n3", "n3") }
+	r.fill("n3", "its own")
 	r.start("n3")
 	r.put("its own", nil, "n3")
 	r.heal()
@@ -222,4 +224,36 @@ func TestALastSurvivorBecomesASingleNodeAndThenACluster(t *testing.T) {
 		delete(r.disks, name)
 	}
 	r.formed().expect("k", "v")
+}
+
+func TestAClusterThatGrewFromOneNodeTakesItBackAndShrinksAgain(t *testing.T) {
+	r := newRig(t)
+	r.adjust = func(c *cluster.Config) { c.Peers = map[string]string{"n1": "n1=" + r.addr("any", "n1")}[c.ID] }
+	r.fill("n1", "precious")
+	r.start(founders...)
+	for _, name := range others("n1") {
+		eventually(t, func() error { return r.add(name, r.addr("any", name)) })
+	}
+	r.settled(founders...)
+	r.stop("n1")
+	delete(r.disks, "n1")
+	r.start("n1")
+	r.settled(founders...)
+
+	// A turn's question is often on its way to the last other voter at the moment that it goes.
+	leader, s := r.leader()
+	var asking sync.WaitGroup
+	asking.Go(func() {
+		for s.turn(func(*store.Tx) {}) == nil && len(r.nodes[leader].Status().Nodes) > 1 {
+			continue
+		}
+	})
+	for _, name := range others(leader) {
+		r.removed(name)
+	}
+	asking.Wait()
+	for _, name := range others(leader) {
+		must(t, saying(r.failure(name), "removed"))
+	}
+	r.expect("brought", "precious")
 }

@@ -60,7 +60,7 @@ type Config struct {
 // Service is a running broker with its APIs.
 type Service interface {
 	Handler() http.Handler
-	// Done is closed if it stops by itself.
+	// Done is closed once its broker takes no more turns.
 	Done() <-chan struct{}
 	// Close returns when nothing of it uses the store.
 	Close() error
@@ -83,6 +83,12 @@ type Node struct {
 	disk    atomic.Pointer[vfs.DiskUsage]
 	inbox   chan func(*group)
 	invited chan string // the ID of a cluster that has given this node a place
+
+	// steady is held while a broker takes turns. Entries of any term but brokerTerm wait for it, so a broker that has
+	// been deposed never finds its data changed.
+	steady     sync.Mutex
+	brokerTerm atomic.Uint64
+	known      atomic.Bool // a node of a cluster has greeted this one
 
 	changing  sync.Mutex // held through a change of the roster
 	receiving sync.Mutex // held while an image comes in

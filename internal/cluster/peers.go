@@ -120,6 +120,7 @@ func (n *Node) welcome(s grpc.ServerStream) (hello greeting, err error) {
 	if err := receiveJSON(s, &hello); err != nil {
 		return hello, err
 	}
+	n.known.Store(true)
 	v := n.view.Load()
 	if v.cluster == "" && hello.To == n.id && hello.Format == store.Format && !n.hasData {
 		select {

@@ -50,8 +50,15 @@ func (r *reign) Vouch() error {
 	return r.call(func(g *group) {
 		g.vouches++
 		r.vouch = g.vouches
-		g.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, r.vouch))
+		g.ask()
 	})
+}
+
+// ask puts the broker's question, if it has one.
+func (g *group) ask() {
+	if r := g.reign; r != nil && r.vouch != 0 && g.reigns(r) {
+		g.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, r.vouch))
+	}
 }
 
 // Fullest leaves out nodes that cannot be reached, or one dead node would block publishers for good.
@@ -93,6 +100,7 @@ func (g *group) tendReign(status raft.BasicStatus) {
 	}
 	if g.reign == nil && leads && g.state.term == status.GetTerm() && status.LeadTransferee == raft.None {
 		g.reign = &reign{node: g.Node, term: g.state.term, sequence: g.state.sequence, done: make(chan struct{}, 1)}
+		g.brokerTerm.Store(g.reign.term)
 		g.reign.ctx, g.reign.end = context.WithCancel(g.life)
 		g.stale = true
 	}
@@ -131,6 +139,17 @@ func (g *group) yieldIfStuck() {
 		g.log.Warn("handing over the lead, since this node's disk is not keeping up")
 		g.appliedAt = time.Now()
 		g.transfer()
+	}
+}
+
+// yieldIfResigned covers a node that leads though it will run no broker again.
+func (g *group) yieldIfResigned() {
+	select {
+	case <-g.resigned:
+		if g.leader == g.id && g.raft.BasicStatus().LeadTransferee == raft.None {
+			g.transfer()
+		}
+	default:
 	}
 }
 

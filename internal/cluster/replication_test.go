@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -179,7 +180,6 @@ func TestANodeWhoseDiskFailsStopsAndTheOthersGoOn(t *testing.T) {
 			r := newRig(t)
 			var broken atomic.Value
 			r.adjust = func(c *cluster.Config) {
-				c.LogBytes = 1 << 10 // so that the data is synced often
 				c.Store.FS = errorfs.Wrap(c.Store.FS, errorfs.InjectorFunc(func(op errorfs.Op) error {
 					if broken.Load() == c.ID && op.Kind == errorfs.OpFileSyncData && strings.HasPrefix(op.Path, folder) && strings.HasSuffix(op.Path, ".log") {
 						return errorfs.ErrInjected
@@ -233,4 +233,30 @@ func TestTheLeaderSeesTheDiskWithTheLeastRoom(t *testing.T) {
 	sees(little)
 	r.stop("n3")
 	sees(plenty)
+}
+
+func TestADeposedBrokerNeverSeesTheNextLeadersWrites(t *testing.T) {
+	r := newRig(t).formed()
+	r.put("k", []byte("old"))
+	old, s := r.leader()
+	err := s.turn(func(tx *store.Tx) {
+		before, _ := tx.Read(key("k"))
+		r.isolate(old)
+		r.put("k", []byte("new"), others(old)...)
+		r.heal()
+		r.onLeader(func(leader string, _ *scribe) error {
+			if n := r.nodes[leader].Status().Nodes[slices.Index(founders, old)]; n.Lag > 0 {
+				return errors.New("the old leader lacks entries")
+			}
+			return nil
+		}, others(old)...)
+		r.put("later", nil, others(old)...)
+		if after, _ := tx.Read(key("k")); !bytes.Equal(before, after) {
+			t.Errorf("within one turn, %q became %q", before, after)
+		}
+	})
+	if err == nil {
+		t.Error("the turn was committed")
+	}
+	r.expectSameData(founders...)
 }

@@ -100,8 +100,8 @@ func (n *Node) forwardHTTP(w http.ResponseWriter, r *http.Request, u *upstream) 
 		Transport: u.transport, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "leader", p.In.URL.RawQuery
-			// The proxy strips these, but they may be all that shows a client not to be local.
-			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+			// The proxy may strip these, but they may be all that shows a client not to be local.
+			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip"} {
 				if values, sent := p.In.Header[name]; sent {
 					p.Out.Header[name] = values
 				}

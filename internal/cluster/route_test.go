@@ -41,7 +41,7 @@ func describe(remote string, state *tls.ConnectionState) string {
 func tellOrigins(s *scribe) {
 	s.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		_, _ = fmt.Fprint(w, describe(r.RemoteAddr, r.TLS), " ", r.Host, " ", r.RequestURI, " ", r.Header["X-Forwarded-For"], r.Header["Duemq-Origin"], " ", string(body))
+		_, _ = fmt.Fprint(w, describe(r.RemoteAddr, r.TLS), " ", r.Host, " ", r.RequestURI, " ", append(r.Header["X-Forwarded-For"], r.Header["X-Real-Ip"]...), r.Header["Duemq-Origin"], " ", string(body))
 	})
 	go func() {
 		for conn, err := s.clients.Accept(); err == nil; conn, err = s.clients.Accept() {
@@ -115,6 +115,10 @@ func TestAnHTTPClientLooksTheSameThroughEveryNode(t *testing.T) {
 			"192.0.2.1:1234 plain broker.test /a%2Fb?c=;d [] [] body": func(*http.Request) {},
 			"192.0.2.1:1234 plain broker.test /a%2Fb?c=;d [198.51.100.1] [] body": func(request *http.Request) {
 				request.Header.Set("X-Forwarded-For", "198.51.100.1")
+			},
+			"192.0.2.1:1234 plain broker.test /a%2Fb?c=;d [198.51.100.2] [] body": func(request *http.Request) {
+				request.Header.Set("X-Real-Ip", "198.51.100.2")
+				request.Header.Set("Connection", "X-Real-Ip")
 			},
 			"192.0.2.1:1234 x.test [Acme Co] 1 broker.test /a%2Fb?c=;d [] [] body": func(request *http.Request) {
 				request.TLS = &tls.ConnectionState{ServerName: "x.test", PeerCertificates: chain, VerifiedChains: [][]*x509.Certificate{chain}}

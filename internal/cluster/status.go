@@ -107,6 +107,9 @@ func (n *Node) outage() error {
 	return fmt.Errorf("node %s has no leader to pass clients to%s", n.name, absent)
 }
 
+// HasFollowed reports whether this node has seen another one serve since it started.
+func (n *Node) HasFollowed() bool { return n.view.Load().followed }
+
 // Ready returns nil if this node can serve a client now, and has caught up enough for another node to be stopped.
 func (n *Node) Ready() error {
 	v := n.view.Load()

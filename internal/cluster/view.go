@@ -17,6 +17,7 @@ type view struct {
 	logBytes                int64
 	roster                  roster
 	peers                   map[uint64]peer
+	followed                bool // it has seen another node serve
 	caughtUp                bool // it has applied all that was committed when it first met a leader
 
 	reign    *reign
@@ -70,6 +71,7 @@ func (g *group) publish() {
 	if g.local != nil && g.local.reign == g.reign {
 		v.local = g.local
 	}
+	v.followed = g.catchUpTo > 0
 	v.caughtUp = old.caughtUp || v.reign != nil || g.catchUpTo > 0 && v.applied >= g.catchUpTo
 	if !v.open() {
 		if v.closedSince = old.closedSince; old.open() {

@@ -25,17 +25,20 @@ type member struct {
 func startMember(c Config, amqpListener, httpListener net.Listener) (node, error) {
 	led := c // the config of its services, which start one after the other
 	n, err := cluster.Start(cluster.Config{
-		Settings: c.Cluster, Store: c.storeOptions(), Version: Version(), Log: c.Log, TimeSync: c.syncTimes.Measure, LogBytes: c.RaftLogBytes,
+		Settings: c.Cluster, Store: c.storeOptions(), Version: Version(), Log: c.Log, TimeSync: c.syncTimes.Measure,
 		AMQP: amqpListener, MaxClients: (c.Broker.Limits.Shares.Connections.Most + 1) / 2,
 		Bound:    func(h http.Handler) http.Handler { return limit.Bodies(h, c.Broker.Limits.Shares) },
 		TurnAway: func(client net.Conn, reason error) { amqp.TurnAway(client, Version(), reason) },
 		Serve: func(n *cluster.Node, st *store.Store, clients net.Listener) (cluster.Service, error) {
 			led.member = n
+			if n.HasFollowed() {
+				// The cluster has lived on since this node read the file, and a failover must not undo that.
+				led.process.unimported.Store(nil)
+			}
 			s, err := startService(led, st, clients)
 			if err != nil {
 				return nil, err
 			}
-			led.Definitions = "" // they are imported once for each start, and not at each election
 			return leading{s}, nil
 		},
 	})

@@ -42,9 +42,8 @@ type Config struct {
 	OwnsProcess bool
 
 	// Seams for tests. Their zero values mean the real thing.
-	FS           vfs.FS
-	Journal      func(local store.Journal) store.Journal
-	RaftLogBytes int64
+	FS      vfs.FS
+	Journal func(local store.Journal) store.Journal
 
 	// Start sets these for the services.
 	process   *Server
