@@ -21,6 +21,7 @@ func TestAMessageIsScheduledMovedAndFired(t *testing.T) {
 	shown := v.post("/ui/scheduled/new", "routing_key", " jobs ", "when", "2 hours", "body", "{\"a\":\r\n1}", "key", "k", "headers", "n: 7\r\n\r\nwho = Ann\r\n")
 	shown.has("Scheduled the message.", `"a": 1`, "n 7 int64", "who Ann string", "content_type application/json")
 	v.get(scheduledPath + "?key=" + r.pending()[0].ID.String()).has("Message due")
+	shown.follow("Move").submit("when", "2020-01-31").has("has passed")
 	moved := shown.follow("Move").submit("when", "2090-01-31 10:00", "zone", "Europe/Berlin").has("2090-01-31 09:00:00.000")
 	moved.follow("Fire now").has("Fire this message now?").submit().has("Fired the message.")
 	r.awaitReady("jobs", 1)
@@ -37,6 +38,8 @@ func TestARefusedFormKeepsWhatWasTypedAndNamesTheCause(t *testing.T) {
 	v := r.logIn("guest")
 	for _, c := range []struct{ field, value, cause string }{
 		{"when", "1,500", "1,500"},
+		{"when", "30", "needs a unit, as in 30ms, 30s or 30m"},
+		{"when", "2020-01-31 09:00", "has passed"},
 		{"when", "01/02/2030", "2030-01-31"},
 		{"when", "2500-01-01 00:00Z", "100 years"},
 		{"exchange", "missing", "No exchange 'missing'"},

@@ -49,8 +49,19 @@ func showMove(v *visit, m broker.Pending) error {
 	return render(v, "move", "Move a message", question{Facts: factsOfMessage(m), Back: messageLink("", m)})
 }
 
+// due reads a due time. It refuses the two slips that would fire a message at once, which cannot be undone.
+func (f *form) due(field string) broker.When {
+	w := f.when(field)
+	if text := f.text(field); w.DelayMs > 0 && strings.Trim(text, "0123456789") == "" {
+		f.check(field, invalid("this needs a unit, as in %[1]sms, %[1]ss or %[1]sm", text))
+	} else if !w.At.IsZero() && w.At.Before(time.Now()) {
+		f.check(field, invalid("that time has passed; to send the message at once, write now"))
+	}
+	return w
+}
+
 func moveMessage(v *visit, id scheduler.ID) error {
-	to := v.form.when("when")
+	to := v.form.due("when")
 	if v.form.err != nil {
 		return v.form.err
 	}
@@ -132,7 +143,7 @@ var fieldOfRequest = map[string]string{"delay": "when", "deliver_at": "when", "v
 func scheduleMessage(v *visit) error {
 	r := broker.Request{VHost: v.vhost}
 	r.Exchange, r.Message = v.form.message(v.who)
-	r.When, r.Key = v.form.when("when"), v.form.name("key")
+	r.When, r.Key = v.form.due("when"), v.form.name("key")
 	r.OnConflict, _ = message.ParseOnConflict(v.form.text("on_conflict")) // none is Add
 	if v.form.err != nil {
 		return v.form.err
