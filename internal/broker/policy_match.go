@@ -88,6 +88,7 @@ func (v *vhost) governExchange(x *entrance) {
 }
 
 func (v *vhost) matches(p *policy, name string) bool {
-	v.core.tx.Spend(len(p.Pattern) * len(name))
-	return p.names.Match(name)
+	matched, steps := p.names.MatchCounting(name)
+	v.core.tx.Spend(steps)
+	return matched
 }

@@ -7,11 +7,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
-
-// formatVersion is the RabbitMQ whose format is written.
-const formatVersion = "4.2.0"
 
 type export struct {
 	RabbitVersion   string `json:"rabbit_version"`
@@ -45,7 +43,7 @@ type metadata struct {
 // Write writes a definitions file, indented so that it can be kept and compared.
 func Write(w io.Writer, d broker.Definitions) error {
 	out := export{
-		RabbitVersion: formatVersion, RabbitMQVersion: formatVersion, Product: "DueMQ",
+		RabbitVersion: wire.Dialect, RabbitMQVersion: wire.Dialect, Product: "DueMQ",
 		Users:       convert(d.Users, UserOf),
 		Permissions: convert(d.Permissions, PermissionOf),
 		Policies:    convert(d.Policies, exportedPolicy),
