@@ -143,6 +143,10 @@ linters:
     generated: strict
     presets:
       - std-error-handling
+    rules:
+      # Each response there goes to a check that closes it, which the linter cannot follow.
+      - path: internal/interop/rabbithole_test.go
+        linters: [bodyclose]
 
 issues:
   max-issues-per-linter: 0

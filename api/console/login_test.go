@@ -48,7 +48,7 @@ func TestASessionEndsWithWhatItRestsOn(t *testing.T) {
 		"untagged": func(*visitor) { admin.post("/ui/user/edit?user=untagged") },
 		"deleted":  func(*visitor) { admin.post("/ui/user/delete?user=deleted") },
 	} {
-		r.addUser(name, auth.Management, auth.Permission{VHost: "/"})
+		r.addUser(name, auth.Permission{VHost: "/"})
 		v := r.logIn(name)
 		end(v)
 		v.get("/").has("Log in").lacks("Overview")

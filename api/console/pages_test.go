@@ -42,7 +42,7 @@ func TestEveryLinkLeadsToAPageAndEveryNameStaysText(t *testing.T) {
 	r := newRig(t)
 	r.fill(markup + "/../\xff\u202e %2F?a=b#+ ")
 	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: markup, Description: markup}))
-	r.addUser(markup, auth.Management, auth.Permission{VHost: markup, Read: markup})
+	r.addUser(markup, auth.Permission{VHost: markup, Read: markup})
 	must(r.broker.PutPolicy(t.Context(), auth.System, broker.Policy{
 		VHost: "/", Name: markup, Pattern: "img", Definition: wire.Table(nil).Append("max-length", wire.Int64(9)),
 	}))
@@ -86,7 +86,7 @@ func TestAReaderIsOfferedNothingThatChanges(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.fill("orders")
-	r.addUser("reader", auth.Management, auth.Permission{VHost: "/", Read: ".*"})
+	r.addUser("reader", auth.Permission{VHost: "/", Read: ".*"})
 	changes := regexp.MustCompile(`/(new|cancel|move|fire|replay|discard|delete|pause|close|users|policies|bridges)\b`)
 	r.logIn("reader").crawl(func(p page) {
 		if found := changes.FindString(p.is(http.StatusOK).html); found != "" {
@@ -100,7 +100,7 @@ func TestAUserLearnsNothingOfAnotherVHost(t *testing.T) {
 	r := newRig(t)
 	r.fill("secret")
 	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: "own"}))
-	r.addUser("tenant", auth.Management, auth.Permission{VHost: "own", Configure: ".*", Write: ".*", Read: ".*"})
+	r.addUser("tenant", auth.Permission{VHost: "own", Configure: ".*", Write: ".*", Read: ".*"})
 	v := r.logIn("tenant")
 	v.post("/ui/queues/new", "name", "jobs").has("Created the queue.")
 	v.crawl(func(p page) { p.is(http.StatusOK).lacks("secret", "parked message ", "whole broker", "guest") })
@@ -147,6 +147,6 @@ func TestParkedMessagesAndAlarmsShowOnEveryPage(t *testing.T) {
 		v.get(address).has("1 parked message had nowhere to go.", "The disk is")
 	}
 	v.get(link(queuesPath, "other")).has("Parked in other virtual hosts: 1 in /.")
-	r.addUser("narrow", auth.Management, auth.Permission{VHost: "/", Read: "topic"})
+	r.addUser("narrow", auth.Permission{VHost: "/", Read: "topic"})
 	r.logIn("narrow").get(queuesPath).lacks("had nowhere to go")
 }

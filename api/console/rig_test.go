@@ -111,10 +111,10 @@ func (r *rig) eventually(what string, holds func() bool) {
 }
 
 // addUser makes one whose password is their name.
-func (r *rig) addUser(name string, tag auth.Tag, permissions ...auth.Permission) {
+func (r *rig) addUser(name string, permissions ...auth.Permission) {
 	hash, algorithm, err := r.broker.HashPassword(r.t.Context(), auth.System, name)
 	check(err)
-	must(r.broker.PutUser(r.t.Context(), auth.System, auth.User{Name: name, Tags: []auth.Tag{tag}, PasswordHash: hash, Algorithm: algorithm}))
+	must(r.broker.PutUser(r.t.Context(), auth.System, auth.User{Name: name, Tags: []auth.Tag{auth.Management}, PasswordHash: hash, Algorithm: algorithm}))
 	for _, p := range permissions {
 		p.User = name
 		must(r.broker.PutPermission(r.t.Context(), auth.System, p))
@@ -218,7 +218,8 @@ func textOf(source string) string {
 }
 
 func (v *visitor) do(r *http.Request) page {
-	response := must(v.client.Do(r))
+	response, err := v.client.Do(r)
+	check(err)
 	defer response.Body.Close()
 	body := string(must(io.ReadAll(response.Body)))
 	return page{v, response.StatusCode, response.Header, response.Request.URL.RequestURI(), body, textOf(body)}

@@ -72,7 +72,7 @@ func (d desk) takeAll(name string) (taken []string) {
 	for _, m := range answer(d, func(ctx context.Context) ([]QueuedMessage, error) {
 		return d.broker.GetMessages(ctx, auth.System, DefaultVHost, name, 10, queue.Acked)
 	}) {
-		taken = append(taken, string(m.Message.Body))
+		taken = append(taken, string(m.Body))
 	}
 	return taken
 }

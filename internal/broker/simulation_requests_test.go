@@ -118,7 +118,8 @@ func (s *simulation) cancelOrMove() {
 		return err
 	})
 	missing := kindOf(err) == refusal.NotFound
-	if err != nil && !missing || missing == pending && !(missing && cancelling && repeated) {
+	cancelledBefore := missing && cancelling && repeated
+	if err != nil && !missing || missing == pending && !cancelledBefore {
 		s.fail("message %d is pending: %v, but a cancel (%v) or move gave %v", b.id, pending, cancelling, err)
 	}
 	if pending && cancelling {

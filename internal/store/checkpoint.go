@@ -45,7 +45,7 @@ func (s *Store) Checkpoint(ctx context.Context, name string) (*Checkpoint, error
 
 // RemoveCheckpoint clears away what a crash has left of a checkpoint, which must not be open.
 func (s *Store) RemoveCheckpoint(name string) error {
-	return s.pacer.FS.RemoveAll(s.checkpointDir(name))
+	return s.pacer.RemoveAll(s.checkpointDir(name))
 }
 
 func (s *Store) checkpointDir(name string) string { return s.pacer.PathJoin(s.dir, "checkpoint-"+name) }
