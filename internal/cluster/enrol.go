@@ -60,7 +60,7 @@ func (n *Node) meet(ctx context.Context, m member) (other introduction, err erro
 
 // load opens the node's part in its cluster. If it has none yet, it returns nil and draws an ID.
 func (n *Node) load() (*group, error) {
-	if err := n.store.ClearImage(); err != nil {
+	if err := errors.Join(n.store.ClearImage(), n.config.Tidy(n.store)); err != nil {
 		return nil, err
 	}
 	self, err := n.readIdentity()

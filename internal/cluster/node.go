@@ -39,6 +39,9 @@ type Config struct {
 	Version string       // DueMQ's, which the other nodes are told
 	Log     *slog.Logger // nil discards
 
+	// Tidy runs once the store is open, whether or not the node will ever lead.
+	Tidy func(*store.Store) error
+
 	// AMQP yields this node's own clients. The Node closes it, unless Start fails.
 	AMQP net.Listener
 	// MaxClients is how many of them may wait or be passed on at a time.

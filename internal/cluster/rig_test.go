@@ -143,6 +143,7 @@ func (r *rig) launch(name string) (*cluster.Node, error) {
 	c := cluster.Config{
 		Settings: cluster.Settings{ID: name, Addr: anyPort, Peers: r.peers(name), Secret: secret},
 		Store:    r.disk(name), Log: r.log.of(name), AMQP: clients, MaxClients: 100,
+		Tidy:     func(*store.Store) error { return nil },
 		TimeSync: func(sync func() error) error { return sync() },
 		TurnAway: func(client net.Conn, reason error) { _, _ = fmt.Fprintln(client, reason) },
 		Bound:    func(h http.Handler) http.Handler { return h },

@@ -60,6 +60,8 @@ type servers struct {
 	log     *logbook
 	folder  string
 	running map[string]*server.Server
+
+	definitions string // the file that each imports, if any
 }
 
 func newServers(t *testing.T) *servers {
@@ -75,7 +77,7 @@ func newServers(t *testing.T) *servers {
 
 func (s *servers) config(name string) server.Config {
 	return server.Config{
-		DataDir: filepath.Join(s.folder, name), AMQPAddr: anyPort, HTTPAddr: anyPort, Log: s.log.of(name),
+		DataDir: filepath.Join(s.folder, name), AMQPAddr: anyPort, HTTPAddr: anyPort, Log: s.log.of(name), Definitions: s.definitions,
 		Broker: broker.Options{Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}},
 	}
 }
@@ -120,6 +122,17 @@ func (s *servers) status(name string) (status clusterStatus) {
 	return status
 }
 
+func (s *servers) leader() (name string) {
+	s.t.Helper()
+	eventually(s.t, func() error {
+		if name = s.status("n1").Leader; name == "" {
+			return errors.New("the leader was deposed as it answered")
+		}
+		return nil
+	})
+	return name
+}
+
 func (s *servers) dial(name string) (*amqp.Connection, error) {
 	return amqp.Dial("amqp://guest:guest@" + s.running[name].AMQPAddr().String())
 }
@@ -143,7 +156,7 @@ func (s *servers) expectPending(name, key string) {
 func TestClientsOfAnyNodeAreServedUntilTheMajorityIsGoneAndThenToldWhy(t *testing.T) {
 	s := newServers(t)
 	s.form()
-	leader := s.status("n1").Leader
+	leader := s.leader()
 	last, second := others(leader)[0], others(leader)[1]
 	s.schedule(last, "first")
 	var conn *amqp.Connection
@@ -228,4 +241,38 @@ func TestASingleNodeBecomesAClusterWhoseBackupIsASingleNodeAgain(t *testing.T) {
 	s.stop("n3")
 	s.form()
 	s.expectPending("n1", "after")
+}
+
+func TestAFailoverDoesNotImportTheDefinitionsAgain(t *testing.T) {
+	const path = "/api/queues/%2F/imported"
+	s := newServers(t)
+	s.definitions = filepath.Join(s.folder, "definitions.json")
+	must(t, os.WriteFile(s.definitions, []byte(`{"queues":[{"name":"imported","vhost":"/","durable":true}]}`), 0o600))
+	s.form()
+	s.get("n1", path)
+	gone := func(method, name string) {
+		eventually(t, func() error {
+			_, err := ask(web, method, s.http(name), path, "")
+			return saying(err, "404 Not Found")
+		})
+	}
+	gone(http.MethodDelete, "n1")
+	leader := s.leader()
+	s.stop(leader)
+	gone(http.MethodGet, others(leader)[0])
+}
+
+// Its links would keep every table of that moment on the disk.
+func TestEveryNodeClearsAwayABackupThatACrashCutShort(t *testing.T) {
+	s := newServers(t)
+	leftover := func(name string) string { return filepath.Join(s.folder, name, "checkpoint-"+broker.BackupCheckpoint) }
+	for _, name := range founders {
+		must(t, os.MkdirAll(leftover(name), 0o700))
+	}
+	s.form()
+	for _, name := range founders {
+		if _, err := os.Stat(leftover(name)); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("%s still has the checkpoint: %v", name, err)
+		}
+	}
 }

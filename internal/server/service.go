@@ -25,11 +25,16 @@ type service struct {
 	bridges *bridge.Service
 }
 
+// tidy clears away what a crash has left beside a store that has just been opened.
+func tidy(st *store.Store) error {
+	if err := st.RemoveCheckpoint(broker.BackupCheckpoint); err != nil {
+		return fmt.Errorf("cannot clear away an unfinished backup: %w", err)
+	}
+	return nil
+}
+
 // startService loads a broker from the store and serves it. If it succeeds, the listener is the service's to close.
 func startService(c Config, st *store.Store, amqpListener net.Listener) (*service, error) {
-	if err := st.RemoveCheckpoint(broker.BackupCheckpoint); err != nil {
-		return nil, fmt.Errorf("cannot clear away an unfinished backup: %w", err)
-	}
 	b, err := broker.Open(st, c.Broker)
 	if err != nil {
 		return nil, err
