@@ -73,7 +73,7 @@ func newLoad(m *machines) *load {
 // fill makes at least so many messages pending, and returns how many are.
 func (l *load) fill(count int) int {
 	l.t.Helper()
-	for pending := l.pending("n1", backlogName); pending < count; pending = l.pending("n1", backlogName) {
+	for pending := l.pending(backlogName); pending < count; pending = l.pending(backlogName) {
 		conn, ch, err := l.connect(l.process(l.leader()))
 		if err != nil {
 			continue
@@ -88,13 +88,13 @@ func (l *load) fill(count int) int {
 		}
 		_ = conn.Close() // the count tells how far it got
 	}
-	return l.pending("n1", backlogName)
+	return l.pending(backlogName)
 }
 
-func (l *load) pending(node, exchange string) (count int) {
+func (l *load) pending(exchange string) (count int) {
 	l.t.Helper()
 	eventually(l.t, func() error {
-		stats, err := askFor[struct{ Pending int }](web, http.MethodGet, l.process(node).http, "/v1/stats?span=0&exchange="+exchange, "")
+		stats, err := askFor[struct{ Pending int }](web, http.MethodGet, l.process("n1").http, "/v1/stats?span=0&exchange="+exchange, "")
 		count = stats.Pending
 		return err
 	})

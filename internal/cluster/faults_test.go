@@ -149,7 +149,7 @@ func TestNoFaultBreaksAPromise(t *testing.T) {
 }
 
 func (l *load) drained() error {
-	waiting := l.pending("n1", workName)
+	waiting := l.pending(workName)
 	l.session(func(ch *amqp.Channel) error {
 		q, err := ch.QueueDeclarePassive(workName, true, false, false, false, nil)
 		waiting += q.Messages

@@ -142,7 +142,7 @@ func (n *Node) keepLane(l *link, lane *lane, since uint64) {
 				}
 				watchdog.Reset(silence)
 				if lane.up.Store(true); lane == &l.urgent {
-					offset := time.UnixMilli(r.ClockMs).Sub(time.Now())
+					offset := time.Until(time.UnixMilli(r.ClockMs))
 					n.tell(func(g *group) { g.heard(l, r, offset) })
 				}
 			}
