@@ -137,7 +137,7 @@ func TestRestartChecksWhatWasConfirmedBeforeTheKill(t *testing.T) {
 	for _, s := range report.Series {
 		wantEqual(t, "faults", s.faults(), Faults{})
 		wantEqual(t, "received", s.Rounds[0].Received, w.Count)
-		wantEqual(t, "measured", s.Medians["ready_seconds"] > 0 && s.Medians["restart_rss_mib"] > 0, true)
+		wantEqual(t, "measured", s.Medians["ready_seconds"] > 0 && s.Medians["restart_rss_mib"] > 0 && s.Medians["disk_mib"] > 0, true)
 	}
 }
 

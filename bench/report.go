@@ -54,6 +54,7 @@ var metrics = []metric{
 	{"backlog_rate", "backlog loaded, messages/s", func(r Result) float64 { return r.BacklogRate }},
 	{"ready_seconds", "ready after the kill, s", func(r Result) float64 { return r.ReadySeconds }},
 	{"restart_rss_mib", "peak RSS after it, MiB", func(r Result) float64 { return float64(r.RestartRSSBytes) / mebibyte }},
+	{"disk_mib", "data folder at the kill, MiB", func(r Result) float64 { return float64(r.DiskBytes) / mebibyte }},
 	{"peak_rss_mib", "broker peak RSS, MiB", func(r Result) float64 { return float64(r.PeakRSSBytes) / mebibyte }},
 	{"broker_cpu_us", "broker CPU, µs/message", func(r Result) float64 { return r.BrokerCPUMicros }},
 	{"client_cpu_us", "client CPU, µs/message", func(r Result) float64 { return r.ClientCPUMicros }},

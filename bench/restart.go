@@ -21,6 +21,10 @@ func (s *session) restart(ctx context.Context, r route) (Result, error) {
 	}
 
 	s.temporary.kill()
+	disk, err := s.temporary.diskBytes()
+	if err != nil {
+		return Result{}, err
+	}
 	started := time.Now()
 	if err := s.temporary.start(ctx); err != nil {
 		return Result{}, err
@@ -39,6 +43,6 @@ func (s *session) restart(ctx context.Context, r route) (Result, error) {
 		" before the kill was checked; the backlog falls due after the run"
 	// Rates and lateness would only measure the downtime again.
 	result.AcceptedRate, result.DeliveredRate, result.Steady, result.Lateness = 0, 0, false, nil
-	result.ReadySeconds, result.RestartRSSBytes = ready.Seconds(), t.broker.peakRSS()
+	result.ReadySeconds, result.RestartRSSBytes, result.DiskBytes = ready.Seconds(), t.broker.peakRSS(), disk
 	return result, context.Cause(ctx)
 }

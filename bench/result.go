@@ -38,6 +38,7 @@ type Result struct {
 	// ReadySeconds runs from the start of the process that replaces a killed one.
 	ReadySeconds    float64 `json:"ready_seconds,omitempty"`
 	RestartRSSBytes int64   `json:"restart_rss_bytes,omitempty"` // the peak of that process
+	DiskBytes       int64   `json:"disk_bytes,omitempty"`        // the files that the killed one left
 
 	Timeline []Sample `json:"timeline"`
 }

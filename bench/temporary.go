@@ -102,6 +102,19 @@ func (b *temporaryBroker) kill() {
 	}
 }
 
+// diskBytes is the length of the files of a broker that is not running.
+func (b *temporaryBroker) diskBytes() (total int64, err error) {
+	files, err := os.ReadDir(b.dataDir)
+	for _, file := range files {
+		info, err := file.Info()
+		if err != nil {
+			return 0, err
+		}
+		total += info.Size()
+	}
+	return total, err
+}
+
 // remove kills the broker and deletes its folder. It returns the error of the
 // run, if any, with the end of the broker's log.
 func (b *temporaryBroker) remove(runErr error) error {
