@@ -3,6 +3,7 @@
 package overload
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -31,8 +32,13 @@ func mountDisk(t *testing.T, size string) string {
 // A block that ends within moments was caused by garbage or a compaction.
 func (c client) fillDisk(t *testing.T, size int) (count int, held *amqp.DeferredConfirmation) {
 	t.Helper()
+	return c.fillDiskBy(t, func() *amqp.DeferredConfirmation { return c.send(t, "q", amqp.Publishing{Body: noise(size)}) })
+}
+
+func (c client) fillDiskBy(t *testing.T, send func() *amqp.DeferredConfirmation) (count int, held *amqp.DeferredConfirmation) {
+	t.Helper()
 	for blocked := false; ; count++ {
-		held = c.send(t, "q", amqp.Publishing{Body: noise(size)})
+		held = send()
 		for start, done := time.Now(), false; !done; {
 			select {
 			case <-held.Done():
@@ -55,7 +61,8 @@ func (c client) fillDisk(t *testing.T, size int) (count int, held *amqp.Deferred
 func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
 	needLong(t)
 	t.Parallel()
-	p := serve(t, filepath.Join(smallDisk(t), "data"))
+	disk := smallDisk(t)
+	p := serve(t, filepath.Join(disk, "data"))
 	publisher, consumer := p.connect(t, "q"), p.connect(t)
 	for _, size := range []int{7000, 300_000} {
 		count, held := publisher.fillDisk(t, size)
@@ -64,16 +71,17 @@ func TestASmallDiskFillsAndRecoversAgainAndAgain(t *testing.T) {
 		drain(t, deliveries, count+1)
 		confirmed(t, held)
 		must(t, consumer.conn.Close())
+		awaitSpace(t, disk)
 		consumer = p.connect(t)
 	}
 }
 
-// With this much room at the start, Pebble chooses its own compactions.
+// With this much room at the start, Pebble chooses its own compactions. The mark is too low for some of them.
 func TestALargerDiskThatOthersHaveTakenFillsAndRecovers(t *testing.T) {
 	needLong(t)
 	disk := mountDisk(t, "4200m")
-	p := serve(t, filepath.Join(disk, "data"))
-	must(t, syscall.Mount("tmpfs", disk, "tmpfs", syscall.MS_REMOUNT, "size=1800m"))
+	p := serve(t, filepath.Join(disk, "data"), "--disk-free-limit", "420MiB")
+	must(t, syscall.Mount("tmpfs", disk, "tmpfs", syscall.MS_REMOUNT, "size=1200m"))
 	publisher := p.connect(t, "q")
 	for _, size := range []int{7000, 300_000} {
 		ahead := 500 << 20 / size
@@ -84,12 +92,41 @@ func TestALargerDiskThatOthersHaveTakenFillsAndRecovers(t *testing.T) {
 		drain(t, consumer.consume(t, "q", 100), ahead+count+1)
 		confirmed(t, held)
 		must(t, consumer.conn.Close())
-		eventually(t, "most of the disk is back", func() bool {
-			var disks syscall.Statfs_t
-			must(t, syscall.Statfs(disk, &disks))
-			return disks.Bavail > disks.Blocks/3*2
-		})
+		awaitSpace(t, disk)
 	}
+}
+
+func awaitSpace(t *testing.T, disk string) {
+	t.Helper()
+	eventually(t, "most of the disk is back", func() bool {
+		var disks syscall.Statfs_t
+		must(t, syscall.Statfs(disk, &disks))
+		return disks.Bavail > disks.Blocks/3*2
+	})
+}
+
+func TestADiskFullOfPendingMessagesRecoversWhenTheyAreCancelled(t *testing.T) {
+	needLong(t)
+	const size, ahead = 30_000, 80_000
+	disk := mountDisk(t, "4200m")
+	p := serve(t, filepath.Join(disk, "data"))
+	publisher := p.connect(t)
+	must(t, publisher.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
+	schedule := func() *amqp.DeferredConfirmation {
+		delay := time.Hour + rand.N(24*time.Hour)
+		held, err := publisher.PublishWithDeferredConfirm("later", "q", false, false,
+			amqp.Publishing{Headers: amqp.Table{"x-delay": delay.Milliseconds()}, Body: noise(size)})
+		must(t, err)
+		return held
+	}
+	for range ahead { // faster than compactions, so that level 0 is deep
+		schedule()
+	}
+	count, held := publisher.fillDiskBy(t, schedule)
+	t.Logf("blocked after %d MiB", (ahead+count)*size>>20)
+	p.expect(t, http.StatusOK, http.MethodDelete, "/v1/messages?exchange=later", "")
+	confirmed(t, held)
+	awaitSpace(t, disk)
 }
 
 func TestTheLargestMessagesCannotOverrunASmallDisk(t *testing.T) {

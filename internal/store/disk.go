@@ -14,6 +14,9 @@ const (
 	// twice: to the log and to a table.
 	MinLowBytes = 64 << 20
 	maxLowBytes = 2 << 30
+	// roomyLowBytes is the lowest mark where Pebble chooses compactions. Of a deep level 0 it takes the oldest 500 MiB,
+	// without the deletions above them, and tries nothing else until that has fitted.
+	roomyLowBytes = 800 << 20
 	// plentyBytes stands in for the room on a file system that does not tell.
 	plentyBytes = 1 << 40
 
@@ -50,7 +53,13 @@ func measureRoom(files vfs.FS, dir string) room {
 func (r room) part(divisor, least, most int64) int64 { return min(max(int64(r)/divisor, least), most) }
 
 func (r room) memtableBytes() int64 { return r.part(256, 1<<20, memtableBytes) }
-func (r room) marks() Marks         { return MarksFrom(r.part(10, MinLowBytes, maxLowBytes)) }
+
+func (r room) marks() Marks {
+	if r < smallRoom {
+		return MarksFrom(r.part(10, MinLowBytes, maxLowBytes))
+	}
+	return MarksFrom(r.part(10, roomyLowBytes, maxLowBytes))
+}
 
 // Marks are amounts of free space. Below LowBytes nothing new should be stored, and below CriticalBytes nothing should be
 // written but what leads to deletions.
@@ -58,6 +67,9 @@ type Marks struct{ LowBytes, CriticalBytes int64 }
 
 // MarksFrom derives the critical mark from the low one.
 func MarksFrom(lowBytes int64) Marks { return Marks{lowBytes, lowBytes / 8 * 3} }
+
+// reservedBytes is the free space that compactions leave alone.
+func (m Marks) reservedBytes() int64 { return m.CriticalBytes * 3 / 4 }
 
 // Marks are those that suit the folder's file system as it is now.
 func (s *Store) Marks() Marks { return measureRoom(s.files, s.dir).marks() }
@@ -76,7 +88,10 @@ func (s *Store) FreeBytes(marks Marks) (int64, bool) {
 func (s *Store) WrittenBytes() int64 { return s.appliedBytes.Load() }
 
 // NeedSpace says whether the disk is short. While it is, the space of what is deleted comes back without delay.
-func (s *Store) NeedSpace(short bool) { s.reclaimer.hurried.Store(short) }
+func (s *Store) NeedSpace(short bool) {
+	s.reclaimer.hurried.Store(short)
+	s.pacer.short.Store(short)
+}
 
 // keepBallast sets some disk aside, or gives it up if the disk is full: a start must flush the log before anything can be
 // deleted. The ballast has blocks but no length, so copies of the folder do not carry it.
@@ -141,7 +156,7 @@ type reservingFile struct {
 
 func (f *reservingFile) Write(data []byte) (int, error) {
 	if f.bytes += len(data); f.bytes >= lookBytes {
-		if f.bytes = 0; !f.reserve.has(f.reserve.marks.CriticalBytes*3/4 + int64(len(data))) {
+		if f.bytes = 0; !f.reserve.has(f.reserve.marks.reservedBytes() + int64(len(data))) {
 			time.Sleep(noRoomPause)
 			return 0, errNoRoom
 		}

@@ -9,11 +9,14 @@ import (
 )
 
 func TestTheMarksLeaveRoomForTheStoreOnAnyDisk(t *testing.T) {
-	const largestMessage = 16 << 20
+	const largestMessage, largestPick = 16 << 20, 500 << 20
 	for r := room(200 << 20); r < 4<<40; r += r / 2 {
 		marks := r.marks()
 		if needed := (memtables + 1) * r.memtableBytes(); marks.CriticalBytes < needed {
 			t.Errorf("with %d MiB, the critical mark is below the %d MiB of a flush", r>>20, needed>>20)
+		}
+		if left := marks.LowBytes - marks.reservedBytes(); r >= smallRoom && left < largestPick+r.memtableBytes() {
+			t.Errorf("with %d MiB, the low mark leaves %d MiB for a compaction of level 0", r>>20, left>>20)
 		}
 		if marks.LowBytes-marks.CriticalBytes < 2*largestMessage || marks.LowBytes > int64(r)/3 {
 			t.Errorf("with %d MiB, the marks are %+v", r>>20, marks)

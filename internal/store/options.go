@@ -24,9 +24,9 @@ const (
 
 func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 	room := measureRoom(o.FS, o.Dir)
-	memtable := room.memtableBytes()
+	memtable, marks := room.memtableBytes(), room.marks()
 	opts := &pebble.Options{
-		FS:                          reserve{o.FS, o.Dir, room.marks()},
+		FS:                          reserve{o.FS, o.Dir, marks},
 		MaxOpenFiles:                memory.StoreFiles(),
 		Comparer:                    comparer,
 		Lock:                        lock,
@@ -35,10 +35,11 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		CacheSize:                   memtables * memtableBytes, // shared with the memtables, of which two are usual
 		MemTableSize:                uint64(memtable),
 		MemTableStopWritesThreshold: memtables,
-		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten.
-		L0CompactionThreshold: level0Sublevels,
+		// Most keys die young. The longer level 0 may grow, the more of them die before they are rewritten. But Pebble
+		// rewrites it, at half this depth, together with the level below, and both must fit in what the low mark leaves.
+		L0CompactionThreshold: int(min(level0Sublevels, marks.LowBytes*3/4/memtable)),
 		L0StopWritesThreshold: 200,
-		LBaseMaxBytes:         512 << 20,
+		LBaseMaxBytes:         marks.LowBytes / 4,
 		// A range deletion frees disk only once it is flushed, which an idle broker would never do.
 		FlushDelayDeleteRange: 10 * time.Second,
 	}

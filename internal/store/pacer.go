@@ -33,7 +33,8 @@ var errNotNow = errors.New("the store is opening or closing")
 // A failed compaction changes nothing, and is tried again.
 type pacer struct {
 	vfs.FS
-	db atomic.Pointer[pebble.DB] // nil while it opens or closes
+	db    atomic.Pointer[pebble.DB] // nil while it opens or closes
+	short atomic.Bool               // of disk, of which a compaction holds some for as long as it runs
 
 	mu       sync.Mutex
 	lookedAt time.Time
@@ -91,7 +92,7 @@ func (f *pacedFile) Write(data []byte) (int, error) {
 		return 0, errNotNow
 	}
 	if f.bytes += len(data); f.bytes >= paceStepBytes {
-		if !f.pacer.inAHurry(db) {
+		if !f.pacer.inAHurry(db) && !f.pacer.short.Load() {
 			time.Sleep(time.Duration(f.bytes)*time.Second/pacedBytesASecond - time.Since(f.stepAt))
 		}
 		f.stepAt, f.bytes = time.Now(), 0

@@ -66,7 +66,38 @@ func startReclaimer(db *pebble.DB, log *slog.Logger) *reclaimer {
 			}
 		}
 	})
+	r.ended.Go(func() { r.flushAfterFailures(ctx, log) })
 	return r
+}
+
+// flushAfterFailures shows the latest deletions to a compaction that found no room. Pebble retries one of level 0 at once
+// and ahead of the reclaimer's, which waits meanwhile and so cannot flush them itself.
+func (r *reclaimer) flushAfterFailures(ctx context.Context, log *slog.Logger) {
+	var failures int64
+	var seen, flushed uint64
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(hurriedPeriod):
+		}
+		m := r.db.Metrics()
+		written, before := m.WAL.BytesIn, seen
+		if seen = written; m.Compact.FailedCount == failures || written != before && crowded(m) {
+			continue
+		}
+		if failures = m.Compact.FailedCount; written == flushed {
+			continue
+		}
+		flushed = written
+		if _, err := r.flush(); err != nil {
+			log.Error("cannot reclaim disk space", "error", err)
+		}
+	}
+}
+
+func crowded(m *pebble.Metrics) bool {
+	return m.Levels[0].Sublevels > crowdedSublevels && m.Compact.NumInProgress > 0
 }
 
 // look runs once in each period. Flushing and judging are a period apart, which lets Pebble size up the new table.
@@ -101,8 +132,7 @@ func (r *reclaimer) leftToUs() bool {
 func (r *reclaimer) hurry(ctx context.Context) error {
 	m := r.db.Metrics()
 	written, before := m.WAL.BytesIn+1, r.seen+1 // never 0, so that what an earlier run left is cleared too
-	crowded := m.Levels[0].Sublevels > crowdedSublevels && m.Compact.NumInProgress > 0
-	if r.seen = m.WAL.BytesIn; written == r.cleared || written != before && crowded {
+	if r.seen = m.WAL.BytesIn; written == r.cleared || written != before && crowded(m) {
 		return nil
 	}
 	flushed, err := r.flush()

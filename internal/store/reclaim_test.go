@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,4 +50,40 @@ func TestTheDiskComesBackAfterADrain(t *testing.T) {
 			})
 		})
 	}
+}
+
+// fillable is a large disk, which can be declared full.
+type fillable struct {
+	vfs.FS
+	full atomic.Bool
+}
+
+func (f *fillable) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	if f.full.Load() {
+		return vfs.DiskUsage{}, nil
+	}
+	return vfs.DiskUsage{AvailBytes: plentyBytes}, nil
+}
+
+func TestDeletionsReachACompactionThatPebbleRetriesForLackOfRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := &fillable{FS: vfs.NewMem()}
+		s := openStore(t, files, "data")
+		files.full.Store(true)
+		pileUp(t, s, level0Sublevels/2, lookBytes)
+		s.NeedSpace(true)
+		time.Sleep(quietPeriod)
+		if s.db.Metrics().Compact.FailedCount == 0 {
+			t.Fatal("no compaction has failed")
+		}
+		for i := range uint64(level0Sublevels / 2) {
+			s.Tx().Remove(Pages.Prefix(nil, i))
+			s.Tx().Remove(Pages.Prefix(nil, 1000-i))
+		}
+		commit(t, s)
+		time.Sleep(time.Minute)
+		if size := s.db.Metrics().Table.Local.LiveSize; size > lookBytes {
+			t.Errorf("the tables still have %d bytes", size)
+		}
+	})
 }
