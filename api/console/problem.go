@@ -7,19 +7,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/internal/refusal"
 )
-
-var statusOfKind = map[refusal.Kind]int{
-	refusal.Invalid:        http.StatusUnprocessableEntity,
-	refusal.Conflict:       http.StatusConflict,
-	refusal.NotFound:       http.StatusNotFound,
-	refusal.AccessRefused:  http.StatusForbidden,
-	refusal.Locked:         http.StatusConflict,
-	refusal.NotAllowed:     http.StatusForbidden,
-	refusal.NotImplemented: http.StatusNotImplemented,
-	refusal.Unavailable:    http.StatusServiceUnavailable,
-}
 
 var titleOfStatus = map[int]string{
 	http.StatusNotFound:            "Not found",
@@ -33,7 +23,7 @@ func invalid(format string, args ...any) error { return refusal.New(refusal.Inva
 // explain is the one place where an error becomes a status and a sentence.
 func (c *console) explain(err error) (status int, text string) {
 	if refused, ok := errors.AsType[*refusal.Error](err); ok {
-		return statusOfKind[refused.Kind], sentence(refused.Text)
+		return gate.StatusOf(refused.Kind), sentence(refused.Text)
 	}
 	if errors.Is(err, context.Canceled) {
 		return http.StatusServiceUnavailable, "The request was given up."

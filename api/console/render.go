@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/duemq/duemq/internal/broker"
 )
 
 //go:embed assets templates
@@ -31,7 +33,7 @@ func queueRef(vhost, name string) ref {
 }
 
 func exchangeRef(vhost, name string) ref {
-	if strings.HasPrefix(name, "amq.bridge.") { // a bridge's exchange has no page
+	if strings.HasPrefix(name, broker.BridgePrefix) { // a bridge's exchange has no page
 		return ref{Text: spell(name)}
 	}
 	return ref{link("/ui/exchange", vhost, "exchange", name), spellExchange(name)}

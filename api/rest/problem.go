@@ -14,17 +14,6 @@ import (
 	"github.com/duemq/duemq/internal/refusal"
 )
 
-var statusOfKind = map[refusal.Kind]int{
-	refusal.Invalid:        http.StatusUnprocessableEntity,
-	refusal.Conflict:       http.StatusConflict,
-	refusal.NotFound:       http.StatusNotFound,
-	refusal.AccessRefused:  http.StatusForbidden,
-	refusal.Locked:         http.StatusConflict,
-	refusal.NotAllowed:     http.StatusForbidden,
-	refusal.NotImplemented: http.StatusNotImplemented,
-	refusal.Unavailable:    http.StatusServiceUnavailable,
-}
-
 // fault is an error at a known place in a request.
 type fault struct {
 	part  string // "body", "query", "path" or "header"
@@ -85,7 +74,7 @@ func (a *api) problemOf(err error, header http.Header) *huma.ErrorModel {
 	} else if errors.Is(err, broker.ErrStopped) || errors.Is(err, context.Canceled) {
 		status, detail = http.StatusServiceUnavailable, "the broker is stopping; try again later"
 	} else if kind, ok := refusal.KindOf(err); ok {
-		status = statusOfKind[kind]
+		status = gate.StatusOf(kind)
 	} else {
 		a.log.Error("an HTTP request has failed", "error", err)
 		detail = "the broker failed; its log has the cause"

@@ -36,7 +36,7 @@ type settings struct {
 	DefaultPass config.Secret `group:"First user" placeholder:"PASSWORD" help:"That user's password. Other users of the machine can read a flag, so prefer the variable or the file."`
 
 	MemoryLimit    config.Size     `group:"Limits" placeholder:"SIZE" help:"The memory to keep within, from 384MiB. The default is GOMEMLIMIT, or 90% of the container's limit, or half of the machine."`
-	DiskFreeLimit  config.Size     `group:"Limits" placeholder:"SIZE" help:"The free space below which publishers are blocked, from 64MiB. The default is a tenth of the room, up to 2GiB."`
+	DiskFreeLimit  config.Size     `group:"Limits" placeholder:"SIZE" help:"The free space below which publishers are blocked, from 64MiB. The default is a tenth of the room, up to 2GiB, and at least 800MiB from 4GiB of room."`
 	MaxConnections int             `group:"Limits" placeholder:"N" help:"The most AMQP connections. The default follows from the memory and the file descriptors."`
 	ParkTime       config.Duration `group:"Limits" default:"7d" placeholder:"DURATION" help:"How long a parked message is kept."`
 	ParkSize       config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`

@@ -23,9 +23,13 @@ var (
 )
 
 // Backup streams an archive of everything that was confirmed before the call. Once it knows the archive's size, it
-// asks begin where to write it. The loop takes no part.
+// asks begin where to write it. The loop takes no part in the copying.
 func (b *Broker) Backup(ctx context.Context, who *auth.Identity, version string, begin func(size int64) io.Writer) (err error) {
 	if err := who.NeedTag(auth.Administrator); err != nil {
+		return err
+	}
+	// A turn shows that this node still leads, and so has all that was confirmed.
+	if err := b.Ready(ctx); err != nil {
 		return err
 	}
 	checkpoint, err := b.checkpoint(ctx)

@@ -20,9 +20,9 @@ import (
 
 const (
 	bridgeKind = "g"
-	// bridgePrefix starts the exchange name under which a bridge's messages are pending or parked. No client can
+	// BridgePrefix starts the exchange name under which a bridge's messages are pending or parked. No client can
 	// declare such a name.
-	bridgePrefix = "amq.bridge."
+	BridgePrefix = "amq.bridge."
 
 	maxBridges         = 1000
 	maxBridgeURIs      = 16
@@ -74,7 +74,7 @@ func (b *Broker) PutBridge(ctx context.Context, who *auth.Identity, spec BridgeS
 		if err != nil {
 			return BridgeStatus{}, err
 		}
-		isNew = v.bridgeAt(bridgePrefix+spec.Name) == nil
+		isNew = v.bridgeAt(BridgePrefix+spec.Name) == nil
 		return v.putBridge(spec)
 	})
 	return status, err == nil && isNew, err
@@ -95,7 +95,7 @@ func (s *BridgeSpec) check() error {
 }
 
 func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
-	br := v.bridgeAt(bridgePrefix + spec.Name)
+	br := v.bridgeAt(BridgePrefix + spec.Name)
 	var earlier []remote.Address
 	switch {
 	case br == nil && len(v.core.bridges.byName) >= maxBridges:
@@ -121,7 +121,7 @@ func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
 }
 
 func (v *vhost) addBridge(spec BridgeSpec, open func(queue.Spec, queue.Rules) *queue.Queue) *bridge {
-	name := bridgePrefix + spec.Name
+	name := BridgePrefix + spec.Name
 	queueSpec := queue.Spec{VHost: v.name, Name: name, Durable: true}
 	rules, _ := queue.ParseRules(queueSpec) // only arguments can be refused, and it has none
 	br := &bridge{vhost: v, entrance: exchange.Unlisted[*queue.Queue](name), queue: open(queueSpec, rules), due: make(chan struct{}, 1)}
@@ -168,7 +168,7 @@ func (v *vhost) bridgeAt(exchangeName string) *bridge {
 }
 
 func (c *core) findBridge(vhostName, name string) (*bridge, error) {
-	if br := c.bridges.byName[bridgeName{vhostName, bridgePrefix + name}]; br != nil {
+	if br := c.bridges.byName[bridgeName{vhostName, BridgePrefix + name}]; br != nil {
 		return br, nil
 	}
 	return nil, refusal.Missing("bridge", name, vhostName)

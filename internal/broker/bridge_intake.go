@@ -66,7 +66,7 @@ func (l *BridgeLink) Unblocked() <-chan struct{} { return l.broker.Unblocked() }
 
 // Accept takes messages over, and returns nil once all are on disk: pending, due or parked.
 func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
-	br, name := l.bridge, []byte(bridgePrefix+l.Name)
+	br, name := l.bridge, []byte(BridgePrefix+l.Name)
 	if l.broker.Blocked() != nil {
 		return ErrBridgePaused
 	}
