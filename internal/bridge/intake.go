@@ -18,7 +18,7 @@ import (
 
 // One batch is stored while the next arrives, so a batch is at most half of the prefetch.
 const (
-	prefetch      = 1024
+	prefetch      = 4096
 	batchMessages = prefetch / 2
 	batchBytes    = 4 << 20
 )

@@ -15,7 +15,7 @@ const (
 	// underWay bounds the messages between the publisher and the consumer, so that the rate is one that could go on.
 	underWay = 10_000
 	// relayWindow is the prefetch of the relay and of the consumer: the same as the bridge's.
-	relayWindow = 1024
+	relayWindow = 4096
 )
 
 // BenchmarkRate sends persistent messages of 256 bytes from a publisher through two queues of RabbitMQ to a consumer.

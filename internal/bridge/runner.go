@@ -23,7 +23,7 @@ const (
 
 // batchGap is the least time from one batch of a side to its next. Each costs a sync, so without it a steady trickle
 // would take as much CPU as a flood.
-const batchGap = 3 * time.Millisecond
+const batchGap = 8 * time.Millisecond
 
 // keepGap waits until the next batch may begin, and returns that time.
 func keepGap(last time.Time) time.Time {

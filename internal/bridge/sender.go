@@ -17,7 +17,7 @@ import (
 
 // No more is published while so many messages, or so many bytes, are unconfirmed.
 const (
-	windowMessages = 1024
+	windowMessages = 4096
 	windowBytes    = 8 << 20
 )
 

@@ -12,7 +12,7 @@ import (
 
 // One Take gives at most so many messages, and none more once they have so many bytes.
 const (
-	takeMessages = 512
+	takeMessages = 2048
 	takeBytes    = 4 << 20
 )
 
