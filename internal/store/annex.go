@@ -67,8 +67,23 @@ func (s *Store) OpenAnnex() (*Annex, error) {
 	return &Annex{Reader: db, db: db, dir: dir, options: options}, nil
 }
 
-// RemoveAnnex deletes the annex, which must be closed.
-func (s *Store) RemoveAnnex() error { return s.files.RemoveAll(s.files.PathJoin(s.dir, annexFolder)) }
+// RemoveAnnex deletes the annex, which must be closed. It is renamed first, so that a crash never leaves half of one.
+func (s *Store) RemoveAnnex() error {
+	f := folder{s.files, s.dir}
+	gone := f.path(annexFolder + ".gone")
+	if err := f.RemoveAll(gone); err != nil {
+		return err
+	}
+	if err := f.Rename(f.path(annexFolder), gone); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := f.sync(); err != nil {
+		return err
+	}
+	return f.RemoveAll(gone)
+}
 
 // Write applies the batch that fill makes, and does not sync it.
 func (a *Annex) Write(fill func(*pebble.Batch) error) error {

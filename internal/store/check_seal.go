@@ -202,6 +202,7 @@ func openSealed(dir string, options *pebble.Options) (*pebble.DB, error) {
 	}
 	db, err := f.open(options)
 	if err != nil {
+		f.seal(false, options.Logger) // or taking away the log that was refused would let the next start lose it in silence
 		return nil, err
 	}
 	f.seal(false, options.Logger)

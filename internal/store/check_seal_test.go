@@ -48,3 +48,26 @@ func TestNoPowerCutInAStartAFlushOrAStopLooksLikeDamage(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusedStartStillKnowsWhichLogIsNeeded(t *testing.T) {
+	disk := vfs.NewMem()
+	s, err := Open(Options{Dir: "data", FS: disk})
+	if err == nil {
+		err = s.Close()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	options := &pebble.Options{FS: disk, Comparer: comparer, Logger: pebble.DefaultLogger, ErrorIfExists: true}
+	if _, err := openSealed("data", options); !errors.Is(err, pebble.ErrDBAlreadyExists) {
+		t.Fatalf("got %v, want Pebble's own refusal", err)
+	}
+	f := folder{disk, "data"}
+	o, err := f.outline()
+	if err := errors.Join(err, f.examine(), f.Remove(f.path(logName(o.logs[len(o.logs)-1])))); err != nil {
+		t.Fatal(err)
+	}
+	if f.examine() == nil {
+		t.Error("a folder without its log passed")
+	}
+}

@@ -62,6 +62,8 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 			o.Log.Error("storage error", "error", err)
 		}
 	}}
+	// On a goroutine of its own, since net/http would recover from the panic and leave the broker on a damaged store.
+	opts.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { go opts.Logger.Fatalf("%s", info) }
 	if o.YieldingCompactions {
 		// Pebble calls this on the goroutine that it has started for the compaction.
 		opts.EventListener.CompactionBegin = func(pebble.CompactionInfo) { yieldCores() }
