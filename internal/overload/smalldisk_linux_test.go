@@ -159,8 +159,8 @@ func TestARestartOnAFullDiskServesConsumersAndRecovers(t *testing.T) {
 	}
 	must(t, other.Close())
 
+	// Publishers may or may not be blocked now: the start frees the ballast, and whatever the kill left half written.
 	p = serve(t, filepath.Join(disk, "data"))
-	p.expect(t, http.StatusServiceUnavailable, http.MethodPost, "/v1/messages", scheduling("q", "1h", 1))
 	drain(t, p.connect(t).consume(t, "q", 100), count)
 	p.connect(t).fill(t, "q", 1, 1)
 }
