@@ -159,8 +159,29 @@ func TestARestartOnAFullDiskServesConsumersAndRecovers(t *testing.T) {
 	}
 	must(t, other.Close())
 
-	// Publishers may or may not be blocked now: the start frees the ballast, and whatever the kill left half written.
 	p = serve(t, filepath.Join(disk, "data"))
+	p.expectBlockedBelowTheMark(t, disk)
 	drain(t, p.connect(t).consume(t, "q", 100), count)
 	p.connect(t).fill(t, "q", 1, 1)
+}
+
+// expectBlockedBelowTheMark takes whatever is free above 48 MiB until publishers are refused, and then gives it back. A
+// start frees the ballast and what a kill left half written, which alone may lift the disk over its mark of 64 MiB.
+func (p *process) expectBlockedBelowTheMark(t *testing.T, disk string) {
+	t.Helper()
+	filler, err := os.CreateTemp(disk, "filler")
+	must(t, err)
+	eventually(t, "publishers are blocked", func() bool {
+		var disks syscall.Statfs_t
+		must(t, syscall.Statfs(disk, &disks))
+		if spare := int64(disks.Bavail)*disks.Bsize - 48<<20; spare > 0 {
+			_, err := filler.Write(make([]byte, min(spare, 8<<20)))
+			must(t, err)
+		}
+		got, err := p.request(http.MethodPost, "/v1/messages", scheduling("nowhere", "1h", 1))
+		must(t, err)
+		return got.status == http.StatusServiceUnavailable
+	})
+	must(t, filler.Close())
+	must(t, os.Remove(filler.Name()))
 }
