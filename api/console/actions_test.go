@@ -11,6 +11,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 func TestAMessageIsScheduledMovedAndFired(t *testing.T) {
@@ -125,7 +126,7 @@ func TestQueuesAreSearchedPagedAndSortedByDepth(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	for i := range pageRows + 1 {
-		r.addQueue("q"+grouped(100+i), nil)
+		r.addQueue("q"+phrase.Number(100+i), nil)
 	}
 	r.schedule(request("", "q150", "", 0))
 	r.awaitReady("q150", 1)

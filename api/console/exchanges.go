@@ -5,6 +5,7 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -93,7 +94,7 @@ func askToDeleteExchange(v *visit, x broker.ExchangeState) error {
 	return v.ask(question{
 		Title:       "Delete this exchange?",
 		Consequence: "Its bindings are deleted with it. Its scheduled messages stay, and are parked if it is not back when they fall due.",
-		Facts:       []fact{{Name: "Exchange", Value: spellExchange(x.Name)}, {Name: "Scheduled", Value: counted(x.Pending, "message")}},
+		Facts:       []fact{{Name: "Exchange", Value: spellExchange(x.Name)}, {Name: "Scheduled", Value: phrase.Count(x.Pending, "message")}},
 		Button:      "Delete the exchange", Back: exchangeRef(v.vhost, x.Name).Href,
 	})
 }

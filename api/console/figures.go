@@ -1,27 +1,9 @@
 package console
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 )
-
-// grouped writes a whole number with commas.
-func grouped[N ~int | ~int64 | ~uint64](n N) string {
-	digits := fmt.Sprint(n)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// counted is a number with its noun, such as "1 message" or "2,000 messages".
-func counted[N ~int | ~int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return grouped(n) + " " + noun + "s"
-}
 
 // scaled writes a figure in the largest of the units that it fills, to about three digits.
 func scaled(n, step float64, units ...string) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -66,7 +67,7 @@ func moveMessage(v *visit, id scheduler.ID) error {
 		return v.form.err
 	}
 	m, err := v.broker.Move(v.ctx, v.who, id, to)
-	return v.done(inField("when", err), v.whereToSee(m), "Moved the message. It is due "+dueIn(m.DeliverAt)+".")
+	return v.done(inField("when", err), v.whereToSee(m), "Moved the message. It is due "+phrase.DueIn(m.DeliverAt)+".")
 }
 
 // whereToSee is a message's page, unless it would be gone before that is shown.
@@ -75,13 +76,6 @@ func (v *visit) whereToSee(m broker.Pending) string {
 		return v.link(scheduledPath)
 	}
 	return messageLink("", m)
-}
-
-func dueIn(at time.Time) string {
-	if left := time.Until(at).Round(time.Second); left > 0 {
-		return "in " + span(left, 2)
-	}
-	return "now"
 }
 
 func askToFire(v *visit, m broker.Pending) error {
@@ -166,5 +160,5 @@ func scheduleMessage(v *visit) error {
 	if !v.who.May(auth.Read, v.vhost, r.Exchange) {
 		to = v.link(scheduledPath)
 	}
-	return v.done(nil, to, text+" It is due "+dueIn(m.DeliverAt)+".")
+	return v.done(nil, to, text+" It is due "+phrase.DueIn(m.DeliverAt)+".")
 }

@@ -3,12 +3,11 @@ package console
 import (
 	"cmp"
 	"encoding/json"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // overviewRows is the length of the overview's two tables.
@@ -82,12 +81,4 @@ func (v *visit) guide() *guide {
 	return g
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@-]+$`)
-
-// shellWord keeps a name from being run when a command is pasted.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(legible(text), "'", `'\''`) + "'"
-}
+func shellWord(text string) string { return phrase.ShellWord(legible(text)) }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 const pageRows = 50
@@ -41,7 +42,7 @@ func listingOf[T any](v *visit, found broker.Listing[T]) listing[T] {
 		l.Pager.Next = v.carry(v.r.URL.Path, "page", strconv.Itoa(page+1))
 	}
 	if found.Matched > pageRows && len(found.Items) > 0 {
-		l.Pager.Summary = grouped(offset+1) + "–" + grouped(offset+len(found.Items)) + " of " + grouped(found.Matched)
+		l.Pager.Summary = phrase.Number(offset+1) + "–" + phrase.Number(offset+len(found.Items)) + " of " + phrase.Number(found.Matched)
 	}
 	return l
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/scheduler"
 )
 
@@ -138,9 +139,9 @@ func replayAll(v *visit) error {
 	}
 	return v.inBackground("Replaying parked messages", v.carry(parkedPath), func(ctx context.Context) (notice, error) {
 		result, err := v.broker.ReplayAll(ctx, v.who, filter)
-		n := notice{Tone: "good", Text: "Replayed " + counted(result.Replayed, "message") + "."}
+		n := notice{Tone: "good", Text: "Replayed " + phrase.Count(result.Replayed, "message") + "."}
 		if result.StillParked > 0 {
-			n.Tone, n.Text = "warn", n.Text+" Refused again, and still parked: "+grouped(result.StillParked)+"."
+			n.Tone, n.Text = "warn", n.Text+" Refused again, and still parked: "+phrase.Number(result.StillParked)+"."
 		}
 		return n, err
 	})
@@ -153,6 +154,6 @@ func discardAll(v *visit) error {
 	}
 	return v.inBackground("Discarding parked messages", v.carry(parkedPath), func(ctx context.Context) (notice, error) {
 		n, err := v.broker.DiscardAll(ctx, v.who, filter)
-		return notice{Tone: "good", Text: "Discarded " + counted(n, "message") + "."}, err
+		return notice{Tone: "good", Text: "Discarded " + phrase.Count(n, "message") + "."}, err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -179,8 +180,8 @@ func createQueue(v *visit) error {
 
 func (q queueRow) facts() []fact {
 	return []fact{
-		{Name: "Queue", Value: spell(q.Name)}, {Name: "Ready", Value: grouped(q.Ready)},
-		{Name: "Unacked", Value: grouped(q.Unacked)}, {Name: "Consumers", Value: grouped(q.Consumers)},
+		{Name: "Queue", Value: spell(q.Name)}, {Name: "Ready", Value: phrase.Number(q.Ready)},
+		{Name: "Unacked", Value: phrase.Number(q.Unacked)}, {Name: "Consumers", Value: phrase.Number(q.Consumers)},
 	}
 }
 
@@ -195,7 +196,7 @@ func purge(v *visit) error {
 	name := v.name("name")
 	return v.inBackground("Purging "+spell(name), queueRef(v.vhost, name).Href, func(ctx context.Context) (notice, error) {
 		n, err := v.broker.PurgeQueue(ctx, v.who, v.vhost, name)
-		return notice{Tone: "good", Text: "Purged " + counted(n, "message") + "."}, err
+		return notice{Tone: "good", Text: "Purged " + phrase.Count(n, "message") + "."}, err
 	})
 }
 

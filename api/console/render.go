@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 //go:embed assets templates
@@ -56,11 +57,11 @@ var functions = template.FuncMap{
 	"reason":       reasonName,
 	"entries":      entriesOf,
 	"at":           func(t time.Time, form string) moment { return moment{t, form} },
-	"span":         exactSpan,
-	"spanMs":       func(ms int64) string { return exactSpan(time.Duration(ms) * time.Millisecond) },
-	"number":       grouped[int64],
+	"span":         phrase.ExactSpan,
+	"spanMs":       func(ms int64) string { return phrase.ExactSpan(time.Duration(ms) * time.Millisecond) },
+	"number":       phrase.Number[int64],
 	"int":          func(n int) int64 { return int64(n) },
-	"counted":      counted[int64],
+	"counted":      phrase.Count[int64],
 	"size":         size[int64],
 	"empty":        func(icon, title, text string) blank { return blank{icon, title, text} },
 }

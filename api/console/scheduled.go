@@ -7,6 +7,7 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -124,9 +125,9 @@ func stampIfSet(t time.Time) string {
 
 func estimated(count scheduler.Estimate) string {
 	if count.Least == count.Most {
-		return counted(count.Least, "message")
+		return phrase.Count(count.Least, "message")
 	}
-	return "between " + grouped(count.Least) + " and " + counted(count.Most, "message")
+	return "between " + phrase.Number(count.Least) + " and " + phrase.Count(count.Most, "message")
 }
 
 func askToCancelAll(v *visit) error {
@@ -183,6 +184,6 @@ func cancelAll(v *visit) error {
 	}
 	return v.inBackground("Cancelling messages", v.carry(scheduledPath), func(ctx context.Context) (notice, error) {
 		n, err := v.broker.CancelAll(ctx, v.who, filter)
-		return notice{Tone: "good", Text: "Cancelled " + counted(n, "message") + "."}, err
+		return notice{Tone: "good", Text: "Cancelled " + phrase.Count(n, "message") + "."}, err
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/when"
 )
 
@@ -34,9 +35,9 @@ func (m moment) String() string {
 	case ahead.Abs() < time.Second:
 		return "now"
 	case ahead > 0:
-		return "in " + span(ahead.Truncate(time.Second), 2)
+		return "in " + phrase.Span(ahead.Truncate(time.Second), 2)
 	default:
-		return span(-ahead.Truncate(time.Second), 2) + " ago"
+		return phrase.Span(-ahead.Truncate(time.Second), 2) + " ago"
 	}
 }
 
@@ -46,30 +47,6 @@ func (m moment) Stamp() string { return stamp(m.At) }
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 const day = 24 * time.Hour
-
-var spanUnits = []struct {
-	name string
-	size time.Duration
-}{{"y", 365 * day}, {"d", day}, {"h", time.Hour}, {"m", time.Minute}, {"s", time.Second}, {"ms", time.Millisecond}}
-
-// span writes a length of time such as "2h 5m", in so many units from the largest that it fills.
-func span(d time.Duration, units int) string {
-	var parts []string
-	for _, unit := range spanUnits {
-		if d >= unit.size && units > 0 {
-			parts = append(parts, fmt.Sprintf("%d%s", d/unit.size, unit.name))
-		}
-		if d %= unit.size; parts != nil {
-			units--
-		}
-	}
-	if parts == nil {
-		return "0s"
-	}
-	return strings.Join(parts, " ")
-}
-
-func exactSpan(d time.Duration) string { return span(d, len(spanUnits)) }
 
 // startsAsDate tells a time from a delay.
 var startsAsDate = regexp.MustCompile(`^\d+[-/]\d|^\d+\.\d+\.\d|^\d+:\d`)

@@ -3,6 +3,7 @@ package console
 import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -64,9 +65,9 @@ func askToDeleteVHost(v *visit) error {
 		Title:       "Delete this virtual host?",
 		Consequence: "Everything in it is deleted: its messages, queues, exchanges, schedules, policies and bridges. Its connections are closed.",
 		Facts: []fact{
-			{Name: "Virtual host", Value: spell(name)}, {Name: "Scheduled", Value: counted(t.Pending, "message")},
-			{Name: "Parked", Value: counted(t.Parked, "message")},
-			{Name: "In " + counted(t.Queues, "queue"), Value: counted(t.Ready+t.Unacked, "message")},
+			{Name: "Virtual host", Value: spell(name)}, {Name: "Scheduled", Value: phrase.Count(t.Pending, "message")},
+			{Name: "Parked", Value: phrase.Count(t.Parked, "message")},
+			{Name: "In " + phrase.Count(t.Queues, "queue"), Value: phrase.Count(t.Ready+t.Unacked, "message")},
 		},
 		Button: "Delete the virtual host", Back: v.link(vhostsPath),
 	})

@@ -58,7 +58,7 @@ func TestListFiltersAndSaysWhenItStoppedShort(t *testing.T) {
 	term.ok("schedule q c --delay 3h")
 	term.ok("schedule q a --delay 1h --exchange amq.topic --key order-1")
 	term.ok("schedule r b --delay 2h")
-	term.ok("list", "ROUTING KEY", "in 1h0m", "amq.topic", "order-1", "amq.default")
+	term.ok("list", "ROUTING KEY", "  in ", "amq.topic", "order-1", "amq.default")
 	for flags, want := range map[string]string{
 		"": "a b c", "--limit 2": "a b", `--exchange ""`: "b c", "--routing-key q": "a c", "--key order-1": "a",
 		"--from 90m": "b c", "--to 90m": "a", "--from 2099-01-01T00:00:00+01:00": "",

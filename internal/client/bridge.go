@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // How long, and how often, AddBridge looks whether the bridge has connected.
@@ -74,7 +76,7 @@ func (c *Client) ListBridges(ctx context.Context) error {
 			if b.LastError != "" {
 				b.LastError = timestamp(b.LastErrorAt) + " " + b.LastError
 			}
-			rows.row(b.Name, b.VHost, b.State, b.Queue, exchangeLabel(b.Exchange), number(b.Pending), number(b.Waiting), number(b.Parked), b.LastError)
+			rows.row(b.Name, b.VHost, b.State, b.Queue, exchangeLabel(b.Exchange), phrase.Number(b.Pending), phrase.Number(b.Waiting), phrase.Number(b.Parked), b.LastError)
 		}
 		if err != nil {
 			return err

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/oklog/ulid/v2"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // action is a change to messages that are named by id or selected by a filter.
@@ -116,7 +118,7 @@ func (c *Client) applyInBulk(ctx context.Context, a action, f Filter) error {
 		return err
 	}
 	if left := tally["still_parked"]; left > 0 {
-		return fmt.Errorf("%s could not be replayed; `duemq parked` says why", count(left, a.listing.noun))
+		return fmt.Errorf("%s could not be replayed; `duemq parked` says why", phrase.Count(left, a.listing.noun))
 	}
 	return nil
 }
@@ -124,5 +126,5 @@ func (c *Client) applyInBulk(ctx context.Context, a action, f Filter) error {
 func withVerb(path, verb string) string { return strings.TrimSuffix(path+"/"+verb, "/") }
 
 func (c *Client) printTally(a action, tally map[string]int64) error {
-	return c.result(tally, "%s %s.", a.done, count(tally[a.tally], a.listing.noun))
+	return c.result(tally, "%s %s.", a.done, phrase.Count(tally[a.tally], a.listing.noun))
 }

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 type clusterNode struct {
@@ -71,7 +73,7 @@ func (c *Client) showCluster(ctx context.Context, r request) error {
 			state, disk = "up", fmt.Sprintf("%.1f GiB", float64(n.DiskFreeBytes)/(1<<30))
 			clock = (time.Duration(n.ClockOffsetMs) * time.Millisecond).Round(10 * time.Millisecond).String()
 		}
-		rows.row(n.ID, n.Addr, n.Role, state, number(n.Lag), disk, clock, n.Version)
+		rows.row(n.ID, n.Addr, n.Role, state, phrase.Number(n.Lag), disk, clock, n.Version)
 	}
 	return rows.Flush()
 }

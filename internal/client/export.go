@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // incomplete ends a stream whose export failed. It is not JSON, so an import or any other reader stops at it.
@@ -26,13 +28,13 @@ func (c *Client) Export(ctx context.Context, f Filter, path string) error {
 		if err := writeStream(c.streams.Out, write); err != nil {
 			return err
 		}
-		c.remark("Exported %s.", count(n, "message"))
+		c.remark("Exported %s.", phrase.Count(n, "message"))
 		return nil
 	}
 	if err := writeFile(path, write); err != nil {
 		return cannotWrite(path, err)
 	}
-	return c.result(map[string]int64{"exported": n}, "Exported %s to %s.", count(n, "message"), path)
+	return c.result(map[string]int64{"exported": n}, "Exported %s to %s.", phrase.Count(n, "message"), path)
 }
 
 func (c *Client) export(ctx context.Context, f Filter, w io.Writer) (n int64, err error) {

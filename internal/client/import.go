@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"regexp"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // A batch is sent when it has this many messages, or before it would pass this size. A larger line goes alone.
@@ -43,7 +45,7 @@ func (c *Client) Import(ctx context.Context, path, label string) error {
 	if err != nil && total == (imported{}) {
 		return err
 	}
-	printed := c.result(total, "Imported %s; %s already there.", count(total.Imported, "message"), number(total.AlreadyThere))
+	printed := c.result(total, "Imported %s; %s already there.", phrase.Count(total.Imported, "message"), phrase.Number(total.AlreadyThere))
 	if _, bad := errors.AsType[*badLine](err); bad {
 		return fmt.Errorf("%w. The lines before it are imported: fix or delete it, and run the import again within 24 hours", err)
 	} else if err != nil {

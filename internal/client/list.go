@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 const (
@@ -56,7 +58,7 @@ var pending = listing{
 	path: "messages", noun: "pending message",
 	columns: []string{"ID", "DELIVER AT", "DUE", "EXCHANGE", "ROUTING KEY", "KEY", "BODY"},
 	cells: func(m summary) []string {
-		return []string{m.ID, timestamp(m.DeliverAt), dueIn(m.DeliverAt), exchangeLabel(m.Exchange), string(m.RoutingKey), string(m.Key), m.preview(listBodyCols)}
+		return []string{m.ID, timestamp(m.DeliverAt), phrase.DueIn(m.DeliverAt), exchangeLabel(m.Exchange), string(m.RoutingKey), string(m.Key), m.preview(listBodyCols)}
 	},
 }
 
@@ -83,7 +85,7 @@ func (c *Client) list(ctx context.Context, l listing, f Filter, limit int) error
 	})
 	switch {
 	case more:
-		c.remark("Stopped after %s; --limit 0 shows all.", count(int64(shown), l.noun))
+		c.remark("Stopped after %s; --limit 0 shows all.", phrase.Count(int64(shown), l.noun))
 	case err == nil && shown == 0 && !c.config.JSON:
 		c.remark("Found no %ss.", l.noun)
 	}

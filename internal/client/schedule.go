@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/when"
 )
 
@@ -135,9 +136,9 @@ func (c *Client) prepareQueue(ctx context.Context, queue string) error {
 	defer s.close()
 	made, err := s.ensureQueue(queue)
 	if made {
-		watch := "duemq tail " + ShellWord(queue)
+		watch := "duemq tail " + phrase.ShellWord(queue)
 		if c.config.VHost != "" {
-			watch += " --vhost " + ShellWord(c.config.VHost)
+			watch += " --vhost " + phrase.ShellWord(c.config.VHost)
 		}
 		c.remark("Declared the durable queue %q, which did not exist. Watch it with: %s", queue, watch)
 	}
@@ -149,5 +150,5 @@ func (c *Client) printDue(done string, answer json.RawMessage) error {
 	if err := json.Unmarshal(answer, &m); err != nil {
 		return err
 	}
-	return c.result(answer, "%s %s, due %s (%s).", done, m.ID, dueIn(m.DeliverAt), timestamp(m.DeliverAt))
+	return c.result(answer, "%s %s, due %s (%s).", done, m.ID, phrase.DueIn(m.DeliverAt), timestamp(m.DeliverAt))
 }

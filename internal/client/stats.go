@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 type counts struct {
@@ -37,7 +39,7 @@ func (c *Client) Stats(ctx context.Context, f Filter) error {
 	rows := newTable(c.streams.Out)
 	rows.row("EXCHANGE", "PENDING", "OVERDUE", "PARKED")
 	for _, n := range append(stats.Exchanges, stats.counts) {
-		rows.row(exchangeLabel(n.Exchange), number(n.Pending), number(n.Overdue), number(n.Parked))
+		rows.row(exchangeLabel(n.Exchange), phrase.Number(n.Pending), phrase.Number(n.Overdue), phrase.Number(n.Parked))
 	}
 	return rows.Flush()
 }

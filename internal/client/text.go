@@ -8,6 +8,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/duemq/duemq/internal/phrase"
 )
 
 // hidden reports whether a terminal would act on a character rather than show it. Joiners are part of many scripts.
@@ -67,54 +69,19 @@ func contentOf(body []byte) content {
 // preview shows at most width characters of a body.
 func (c content) preview(width int) string {
 	if c.Text == nil {
-		return fmt.Sprintf("(binary, %s)", count(int64(len(c.Binary)), "byte"))
+		return fmt.Sprintf("(binary, %s)", phrase.Count(int64(len(c.Binary)), "byte"))
 	}
 	seen := 0
 	for i := range *c.Text {
 		if seen++; seen > width {
-			return fmt.Sprintf("%s… (%s)", (*c.Text)[:i], count(int64(len(*c.Text)), "byte"))
+			return fmt.Sprintf("%s… (%s)", (*c.Text)[:i], phrase.Count(int64(len(*c.Text)), "byte"))
 		}
 	}
 	return *c.Text
 }
 
-// count is a number with its noun, such as "1 byte" or "12,000 messages".
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return number(n) + " " + noun
-}
-
-func number(n int64) string {
-	if n < 1000 {
-		return strconv.FormatInt(n, 10)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
-}
-
 // timestamp is in local time, and in a form that the time flags accept.
 func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
-
-// span gives the two largest units of a duration that is not negative.
-func span(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch d = d.Round(time.Second); {
-	case d >= day:
-		d = d.Round(time.Hour)
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	case d >= time.Hour:
-		return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
-	}
-	return d.String()
-}
-
-func dueIn(t time.Time) string {
-	if left := time.Until(t); left > 0 {
-		return "in " + span(left)
-	}
-	return "now"
-}
 
 // defaultExchange is the name that filters take for the exchange that has none.
 const defaultExchange = "amq.default"
@@ -126,13 +93,5 @@ func exchangeLabel(name string) string {
 	return name
 }
 
-// ShellWord quotes a name for a command that the user may paste.
-func ShellWord(name string) string {
-	plain := func(r rune) bool {
-		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("._-/:", r)
-	}
-	if name != "" && strings.TrimFunc(name, plain) == "" {
-		return name
-	}
-	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
-}
+// ShellWord is phrase.ShellWord.
+func ShellWord(name string) string { return phrase.ShellWord(name) }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
-	"time"
 
 	"pgregory.net/rapid"
 )
@@ -32,16 +31,6 @@ func TestPrintableJSONHasTheSameValueAndNoControlCharacter(t *testing.T) {
 			t.Errorf("%q is printed as %q (%v)", text, printed, err)
 		}
 	})
-}
-
-func TestASpanHasItsTwoLargestUnits(t *testing.T) {
-	for d, want := range map[time.Duration]string{
-		9990 * time.Millisecond: "10s", 90 * time.Second: "1m30s", time.Hour - time.Millisecond: "1h0m", 7*24*time.Hour - time.Minute: "7d0h",
-	} {
-		if got := span(d); got != want {
-			t.Errorf("%v gives %s, want %s", d, got, want)
-		}
-	}
 }
 
 func TestTheAMQPAddressFollowsOnlyAUsualHTTPAddress(t *testing.T) {
