@@ -26,17 +26,17 @@ type bindingRow struct {
 
 // bindings lists a page of those that have a given end.
 func (v *visit) bindings(s broker.BindingSearch) (bindingTable, error) {
-	s.Search = v.search()
-	found, err := v.broker.Bindings(v.ctx, v.who, s)
-	rows := broker.Listing[bindingRow]{Matched: found.Matched, Total: found.Total}
-	for _, b := range found.Items {
+	found, err := paged(v, func(page broker.Search) (broker.Listing[broker.BindingState], error) {
+		s.Search = page
+		return v.broker.Bindings(v.ctx, v.who, s)
+	})
+	return rowsOf(found, func(b broker.BindingState) bindingRow {
 		row := bindingRow{Binding: b.Binding, From: exchangeRef(v.vhost, b.Source), To: v.destination(b.Binding)}
 		if v.who.May(auth.Read, v.vhost, b.Source) && v.who.May(auth.Write, v.vhost, b.Destination) {
 			row.Unbind = v.link("/ui/binding/delete", "exchange", b.Source, "kind", kindOf(b.Binding), "destination", b.Destination, "id", bindingID(b.Binding))
 		}
-		rows.Items = append(rows.Items, row)
-	}
-	return listingOf(v, rows), err
+		return row
+	}), err
 }
 
 func kindOf(b exchange.Binding) string {

@@ -53,14 +53,15 @@ type connectionPage struct {
 }
 
 func showConnection(v *visit, c broker.ConnectionState) error {
-	s := v.search()
-	s.Match = func(channel string) bool { return strings.HasPrefix(channel, c.Name+" (") }
-	channels, err := v.broker.Channels(v.ctx, v.who, s)
+	channels, err := paged(v, func(s broker.Search) (broker.Listing[broker.ChannelState], error) {
+		s.Match = func(channel string) bool { return strings.HasPrefix(channel, c.Name+" (") }
+		return v.broker.Channels(v.ctx, v.who, s)
+	})
 	if err != nil {
 		return err
 	}
 	c.Properties = c.Properties.Without("capabilities") // a dozen flags that are the same for nearly all
-	return render(v, "connection", "Connection from "+c.Peer, connectionPage{c, listingOf(v, channels)})
+	return render(v, "connection", "Connection from "+c.Peer, connectionPage{c, channels})
 }
 
 func askToClose(v *visit, c broker.ConnectionState) error {

@@ -42,11 +42,13 @@ func withExchange(h func(*visit, broker.ExchangeState) error) handler {
 }
 
 func listExchanges(v *visit) error {
-	found, err := v.broker.Exchanges(v.ctx, v.who, v.search())
+	found, err := paged(v, func(s broker.Search) (broker.Listing[broker.ExchangeState], error) {
+		return v.broker.Exchanges(v.ctx, v.who, s)
+	})
 	if err != nil {
 		return err
 	}
-	return render(v, "exchanges", "Exchanges", listingOf(v, found))
+	return render(v, "exchanges", "Exchanges", found)
 }
 
 type exchangePage struct {

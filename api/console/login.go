@@ -75,10 +75,13 @@ func ownPage(next string) string {
 func (v *visit) cookie(token string) *http.Cookie {
 	return &http.Cookie{
 		Name: "duemq_session" + (&url.URL{Host: v.r.Host}).Port(), Value: token, Path: "/",
-		HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		// Behind a proxy that ends TLS, only the browser knows of it.
-		Secure: v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https://"),
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: v.isSecure(),
 	}
+}
+
+// isSecure reports whether the browser uses TLS. Behind a proxy that ends it, only the browser or the proxy can say.
+func (v *visit) isSecure() bool {
+	return v.r.TLS != nil || strings.HasPrefix(v.r.Header.Get("Origin"), "https://") || v.r.Header.Get("X-Forwarded-Proto") == "https"
 }
 
 func (v *visit) token() string {

@@ -3,6 +3,7 @@ package console
 import (
 	"cmp"
 	"encoding/json"
+	"net/url"
 	"slices"
 
 	"github.com/duemq/duemq/internal/auth"
@@ -25,8 +26,9 @@ type overview struct {
 	Guide     *guide                 // only while the vhost is empty
 }
 
-// guide has the commands that send and receive a first message.
-type guide struct{ Curl, Tail string }
+// guide has the commands that make a queue and send a first message to it. They use only HTTP, since the address in
+// the request is the one that is known to reach the broker from where the user is.
+type guide struct{ Declare, Schedule string }
 
 func (c *console) serveOverview() {
 	section{c, "overview", insideVHost}.get("/", showOverview)
@@ -66,19 +68,20 @@ func showOverview(v *visit) error {
 }
 
 func (v *visit) guide() *guide {
-	url, login, inVHost := "http://"+v.r.Host, v.who.Name(), ""
-	if v.r.TLS != nil {
-		url = "https://" + v.r.Host
+	origin, inVHost := "http://"+v.r.Host, ""
+	if v.isSecure() {
+		origin = "https://" + v.r.Host
 	}
-	g := &guide{Tail: "duemq tail reminders"}
 	if v.vhost != broker.DefaultVHost {
 		vhost, _ := json.Marshal(v.vhost) // a string always has a JSON form
 		inVHost = `"vhost": ` + string(vhost) + ", "
-		g.Tail += " --vhost " + shellWord(v.vhost)
 	}
-	g.Curl = "curl -u " + shellWord(login) + " " + shellWord(url+"/v1/messages") + " \\\n  -d " +
-		shellWord(`{`+inVHost+`"routing_key": "reminders", "body": "Stand up", "delay": "30s"}`)
-	return g
+	word := func(text string) string { return phrase.ShellWord(legible(text)) }
+	curl := func(option, path, body string) string {
+		return "curl -u " + word(v.who.Name()) + option + " " + word(origin+path) + " \\\n  -d " + word(body)
+	}
+	return &guide{
+		Declare:  curl(" -X PUT", "/api/queues/"+url.PathEscape(v.vhost)+"/reminders", `{"durable": true}`),
+		Schedule: curl("", "/v1/messages", `{`+inVHost+`"routing_key": "reminders", "body": "Stand up", "delay": "30s"}`),
+	}
 }
-
-func shellWord(text string) string { return phrase.ShellWord(legible(text)) }

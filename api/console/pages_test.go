@@ -1,9 +1,11 @@
 package console
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -114,13 +116,41 @@ func TestAnEmptyBrokerShowsHowToSendTheFirstMessage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	v := r.logIn("guest")
-	v.get("/").has("Send your first message", "curl -u guest "+r.web.URL+"/v1/messages")
+	v.get("/").has("Send your first message", "curl -u guest -X PUT "+r.web.URL+"/api/queues/%2F/reminders", "curl -u guest "+r.web.URL+"/v1/messages")
+	proxied := must(http.NewRequest(http.MethodGet, r.web.URL, nil))
+	proxied.Header.Set("X-Forwarded-Proto", "https")
+	v.do(proxied).has("curl -u guest https://")
 	v.post("/ui/vhosts/new", "name", "it's $(mine)")
-	v.get(link("/", "it's $(mine)")).has(`--vhost 'it'\''s $(mine)'`)
+	v.get(link("/", "it's $(mine)")).has(`/it%27s%20$%28mine%29/reminders'`, `'{"vhost": "it'\''s $(mine)",`)
 	r.addQueue("reminders", nil)
 	v.get("/").has("Send your first message")
 	r.schedule(request("", "jobs", "", time.Hour))
 	v.get("/").lacks("Send your first message")
+}
+
+func TestAPagePastTheEndShowsTheLast(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for i := range pageRows + 1 {
+		r.addQueue(fmt.Sprintf("q%02d", i), nil)
+	}
+	v := r.logIn("guest")
+	for _, query := range []string{"?page=2", "?page=9", "?page=9&sort=depth"} {
+		v.get(queuesPath+query).has("q50", "51–51 of 51").lacks("q49", "Next").follow("Previous").has("q49", "1–50 of 51")
+	}
+	v.get(queuesPath + "?page=9&q=q4").has("q49").lacks("Previous")
+	v.get(usersPath + "?page=9").lacks("Nothing matches")
+}
+
+func TestALaterPageWhoseMessagesAreGoneDoesNotSayThatThereAreNone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.schedule(slices.Repeat([]broker.Request{request("", "early", "", time.Hour)}, pageRows)...)
+	last := r.schedule(request("", "late", "", day))
+	v := r.logIn("guest")
+	second := v.get(scheduledPath).follow("Next").has("late")
+	v.post("/ui/message/cancel?id=" + last)
+	v.get(second.address).has("No more messages").follow("First page").has("early")
 }
 
 func TestABarLeadsToItsMessagesAtEveryHorizon(t *testing.T) {

@@ -31,34 +31,52 @@ func (v *visit) search() broker.Search {
 	return s
 }
 
-func listingOf[T any](v *visit, found broker.Listing[T]) listing[T] {
-	l, offset := listing[T]{Items: found.Items, Total: found.Total}, v.search().Offset
-	page := offset/pageRows + 1
-	if page > 1 {
-		lastPage := (found.Matched-1)/pageRows + 1
-		l.Pager.Previous = v.carry(v.r.URL.Path, "page", strconv.Itoa(min(page-1, lastPage)))
+// paged has find look for the page that the query names. Past the end, as after deletions, that is the last page.
+func paged[T any](v *visit, find func(broker.Search) (broker.Listing[T], error)) (listing[T], error) {
+	s := v.search()
+	found, err := find(s)
+	if err == nil && 0 < found.Matched && found.Matched <= s.Offset {
+		s.Offset = (found.Matched - 1) / pageRows * pageRows
+		found, err = find(s)
 	}
-	if offset+pageRows < found.Matched {
+	l, page := listing[T]{Items: found.Items, Total: found.Total}, s.Offset/pageRows+1
+	if len(found.Items) == 0 || found.Matched <= pageRows {
+		return l, err
+	}
+	l.Pager.Summary = phrase.Number(s.Offset+1) + "–" + phrase.Number(s.Offset+len(found.Items)) + " of " + phrase.Number(found.Matched)
+	if page > 1 {
+		l.Pager.Previous = v.carry(v.r.URL.Path, "page", strconv.Itoa(page-1))
+	}
+	if s.Offset+pageRows < found.Matched {
 		l.Pager.Next = v.carry(v.r.URL.Path, "page", strconv.Itoa(page+1))
 	}
-	if found.Matched > pageRows && len(found.Items) > 0 {
-		l.Pager.Summary = phrase.Number(offset+1) + "–" + phrase.Number(offset+len(found.Items)) + " of " + phrase.Number(found.Matched)
-	}
-	return l
+	return l, err
 }
 
 // pageOf searches and pages what the broker lists whole.
 func pageOf[T any](v *visit, all []T, name func(T) string) listing[T] {
-	s, found := v.search(), broker.Listing[T]{Total: len(all)}
-	for _, item := range all {
-		if s.Match != nil && !s.Match(name(item)) {
-			continue
+	l, _ := paged(v, func(s broker.Search) (broker.Listing[T], error) { // which cannot fail
+		found := broker.Listing[T]{Total: len(all)}
+		for _, item := range all {
+			if s.Match != nil && !s.Match(name(item)) {
+				continue
+			}
+			if found.Matched++; found.Matched > s.Offset && len(found.Items) < s.Limit {
+				found.Items = append(found.Items, item)
+			}
 		}
-		if found.Matched++; found.Matched > s.Offset && len(found.Items) < s.Limit {
-			found.Items = append(found.Items, item)
-		}
+		return found, nil
+	})
+	return l
+}
+
+// rowsOf gives a page what its template needs of each item.
+func rowsOf[T, Row any](l listing[T], row func(T) Row) listing[Row] {
+	rows := listing[Row]{Pager: l.Pager, Total: l.Total}
+	for _, item := range l.Items {
+		rows.Items = append(rows.Items, row(item))
 	}
-	return listingOf(v, found)
+	return rows
 }
 
 func (v *visit) paging() broker.Paging {

@@ -71,23 +71,18 @@ func withQueue(h func(*visit, queueRow) error) handler {
 }
 
 func listQueues(v *visit) error {
-	search, byDepth := v.search(), v.query.Get("sort") == "depth"
-	asked := search
-	if byDepth {
-		asked.Offset, asked.Limit = 0, 0
-	}
-	found, err := v.broker.Queues(v.ctx, v.who, asked)
+	found, err := paged(v, func(s broker.Search) (broker.Listing[broker.QueueState], error) {
+		if v.query.Get("sort") != "depth" {
+			return v.broker.Queues(v.ctx, v.who, s)
+		}
+		all, err := v.broker.Queues(v.ctx, v.who, broker.Search{VHost: s.VHost, Match: s.Match})
+		all.Items = deepest(all.Items, s.Offset)
+		return all, err
+	})
 	if err != nil {
 		return err
 	}
-	if byDepth {
-		found.Items = deepest(found.Items, search.Offset)
-	}
-	rows := broker.Listing[queueRow]{Matched: found.Matched, Total: found.Total}
-	for _, q := range found.Items {
-		rows.Items = append(rows.Items, queueRow{q})
-	}
-	return render(v, "queues", "Queues", listingOf(v, rows))
+	return render(v, "queues", "Queues", rowsOf(found, func(q broker.QueueState) queueRow { return queueRow{q} }))
 }
 
 // deepest returns a page in order of depth. It sorts places, since the states are large.
