@@ -50,12 +50,10 @@ func showMove(v *visit, m broker.Pending) error {
 	return render(v, "move", "Move a message", question{Facts: factsOfMessage(m), Back: messageLink("", m)})
 }
 
-// due reads a due time. It refuses the two slips that would fire a message at once, which cannot be undone.
+// due reads a due time. It refuses one in the past, a slip that would fire the message at once and cannot be undone.
 func (f *form) due(field string) broker.When {
 	w := f.when(field)
-	if text := f.text(field); w.DelayMs > 0 && strings.Trim(text, "0123456789") == "" {
-		f.check(field, invalid("this needs a unit, as in %[1]sms, %[1]ss or %[1]sm", text))
-	} else if !w.At.IsZero() && w.At.Before(time.Now()) {
+	if !w.At.IsZero() && w.At.Before(time.Now()) {
 		f.check(field, invalid("that time has passed; to send the message at once, write now"))
 	}
 	return w

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -60,13 +61,10 @@ func parseWhen(text, zone string) (broker.When, error) {
 		return broker.When{}, nil
 	case startsAsDate.MatchString(text):
 		at, err := parseTime(text, zone)
-		if epoch := time.Unix(0, 0); at.Before(epoch) {
-			at = epoch // to the broker, the zero time is none
-		}
 		return broker.When{At: at}, err
 	}
 	ms, err := when.ParseDelay(text)
-	return broker.When{DelayMs: ms}, err
+	return broker.When{DelayMs: ms}, cmp.Or(err, when.NeedUnit(text))
 }
 
 func parseTime(text, zone string) (time.Time, error) {

@@ -29,14 +29,10 @@ func (t *Timing) when() (broker.When, error) {
 	return broker.When{At: at}, inField("deliver_at", err)
 }
 
-// parseTime never gives the zero time, which to the broker means that none was given.
 func parseTime(text string) (time.Time, error) {
 	at, err := when.ParseTime(text)
 	if err != nil {
 		return time.Time{}, invalid("%v", err)
-	}
-	if epoch := time.Unix(0, 0); at.Before(epoch) {
-		return epoch, nil
 	}
 	return at, nil
 }

@@ -27,6 +27,7 @@ func TestAMistakenScheduleNamesTheCauseAndLeavesNothing(t *testing.T) {
 	term.fails("schedule q hi", "--delay", "--at")
 	term.fails("schedule q hi --delay 1h --at 2099-01-01T00:00:00Z", "one of")
 	term.fails("schedule q hi --delay soon", "--delay", "soon")
+	term.fails("schedule q hi --delay 10", "--delay", "10ms, 10s or 10m")
 	term.fails(`schedule q hi --at "2099-01-01 09:00:00"`, "--at", "zone")
 	term.fails("schedule q hi --delay 1h --exchange nowhere", "nowhere")
 	term.fails("schedule q hi --delay 1h --header colour", "NAME=VALUE")
@@ -66,7 +67,7 @@ func TestListFiltersAndSaysWhenItStoppedShort(t *testing.T) {
 		term.expectBodies("list "+flags, want)
 	}
 	term.ok("list --limit 2", "Stopped after 2 pending messages")
-	term.fails("list --from 2030", "no unit")
+	term.fails("list --from 2030", "needs a unit")
 	term.ok("stats", "amq.topic    1 ", "(total)      3 ")
 	term.ok("stats --json", `"pending":3`)
 }

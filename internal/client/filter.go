@@ -3,7 +3,6 @@ package client
 import (
 	"fmt"
 	"net/url"
-	"strings"
 	"time"
 
 	"github.com/duemq/duemq/internal/when"
@@ -43,12 +42,11 @@ func (c *Client) query(f Filter) (url.Values, error) {
 
 // resolveBound turns a delay into a time once, so that every page of a listing has the same bounds.
 func resolveBound(query url.Values, name string) error {
-	text := strings.TrimSpace(query.Get(name))
-	// A bare number may be a year or a Unix time. As milliseconds from now, it would select the wrong messages.
-	if text != "" && strings.Trim(text, "0123456789.") == "" {
-		return fmt.Errorf("--%s %s has no unit; give a delay such as 2h, or a time such as 2030-01-31T09:00:00Z", name, text)
+	text := query.Get(name)
+	if err := when.NeedUnit(text); err != nil {
+		return fmt.Errorf("--%s: %w; or give a time such as 2030-01-31T09:00:00Z", name, err)
 	}
-	if ms, err := when.ParseDelay(text); text != "" && err == nil {
+	if ms, err := when.ParseDelay(text); err == nil {
 		query.Set(name, time.UnixMilli(time.Now().UnixMilli()+ms).UTC().Format(time.RFC3339Nano))
 	}
 	return nil

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +31,8 @@ func ParseDue(delay, at string) (Due, error) {
 	case (delay == "") == (at == ""):
 		return Due{}, errors.New("say when with one of --delay and --at, such as --delay 90s or --at 2030-01-31T09:00:00Z")
 	case delay != "":
-		if _, err = when.ParseDelay(delay); err != nil {
+		_, err = when.ParseDelay(delay)
+		if err = cmp.Or(err, when.NeedUnit(delay)); err != nil {
 			return Due{}, fmt.Errorf("--delay: %w", err)
 		}
 	default:

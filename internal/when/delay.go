@@ -1,4 +1,4 @@
-// Package when reads delays and times as people type them, for the HTTP API and the command line alike.
+// Package when reads delays and times as people type them, for the HTTP API, the console and the command line alike.
 //
 // Invariants:
 //   - A delay is never shortened: a part of a millisecond counts as a whole one.
@@ -25,7 +25,7 @@ const (
 
 // Each of these follows the quoted text in an error.
 var (
-	errNotDelay = errors.New("is not a delay; write milliseconds, or a duration such as 90s, 1h30m, 7d or PT15M")
+	errNotDelay = errors.New("is not a delay; write a duration such as 500ms, 90s, 1h30m, 7d or PT15M")
 	errNegative = errors.New("is negative; a delay of 0 sends the message now")
 	errTooLong  = errors.New("is more than 100 years")
 	errCalendar = errors.New("is ambiguous, because months and years vary in length; write days, as in 30d or P30D, " +
@@ -41,6 +41,16 @@ func ParseDelay(text string) (ms int64, err error) {
 		return 0, fmt.Errorf("%s %w", quote(text), err)
 	}
 	return int64((delay + time.Millisecond - 1) / time.Millisecond), nil
+}
+
+// NeedUnit refuses a bare number other than 0. Programs mean milliseconds by one, but a person may as well mean seconds
+// or a year, and a message that has fired too soon cannot be called back.
+func NeedUnit(text string) error {
+	text = strings.TrimSpace(text)
+	if n, err := strconv.ParseFloat(text, 64); err == nil && n > 0 && !math.IsInf(n, 0) {
+		return fmt.Errorf("%s needs a unit, as in %.20[2]sms, %.20[2]ss or %.20[2]sm", quote(text), text)
+	}
+	return nil
 }
 
 func parseDelay(text string) (time.Duration, error) {

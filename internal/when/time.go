@@ -17,7 +17,8 @@ var timeShape = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(:\d\d(?
 var offsetShape = regexp.MustCompile(`^ ?([-+ ])([01]\d|2[0-3])(?::?([0-5]\d))?$`)
 
 // ParseTime reads an RFC 3339 time with any offset, and with a T or a space before the hour. The seconds may be left
-// out, and the offset may be +02:00, +0200 or +02. A time without a zone is refused. The result is in UTC.
+// out, and the offset may be +02:00, +0200 or +02. A time without a zone is refused. The result is in UTC,
+// and no earlier than 1970, so that it is never the zero time, which stands for none.
 func ParseTime(text string) (time.Time, error) {
 	parts := timeShape.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
 	if parts == nil {
@@ -37,6 +38,9 @@ func ParseTime(text string) (time.Time, error) {
 	t, err := time.Parse(time.RFC3339, date+"T"+clock+seconds+offset)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("%s has a month, day, hour, minute or second that is out of range", quote(text))
+	}
+	if t.Unix() < 0 {
+		t = time.Unix(0, 0)
 	}
 	return t.UTC(), nil
 }

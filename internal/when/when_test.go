@@ -40,6 +40,14 @@ func TestABadDelayIsQuotedWithItsCause(t *testing.T) {
 	expectRefusals(t, badDelays, when.ParseDelay)
 }
 
+func TestOnlyABareNumberAboveZeroNeedsAUnit(t *testing.T) {
+	for text, refused := range map[string]bool{"10": true, " 1.5 ": true, "+2030": true, "0": false, "10s": false, "PT1M": false, "": false} {
+		if err := when.NeedUnit(text); (err != nil) != refused {
+			t.Errorf("%q gives %v", text, err)
+		}
+	}
+}
+
 var nineOClock = []string{
 	"2030-01-31T09:00:00Z", "2030-01-31 09:00:00Z", "2030-01-31t09:00:00z", " 2030-01-31T09:00:00.000Z\r\n",
 	"2030-01-31T11:00:00+02:00", "2030-01-31T11:00:00 02:00", "2030-01-31 11:00:00 02:00", "2030-01-31 11:00:00 +0200",
