@@ -40,6 +40,14 @@ func (f pendingFilter) filter() client.Filter {
 	return client.Filter{Exchange: f.Exchange, RoutingKey: f.RoutingKey, Key: f.Key, From: f.From, To: f.To}
 }
 
+// keyFilter names one pending message in place of its id.
+type keyFilter struct {
+	Key *string `group:"Filters" short:"k" placeholder:"KEY" help:"In place of an id: the only pending message with this key."`
+	exchangeFilter
+}
+
+func (f keyFilter) filter() client.Filter { return client.Filter{Exchange: f.Exchange, Key: f.Key} }
+
 type limitFlag struct {
 	Limit int `short:"n" default:"100" placeholder:"N" help:"The most messages to show; 0 is all. The default is ${default}."`
 }

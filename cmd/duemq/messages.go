@@ -74,13 +74,15 @@ func (c *cancelCommand) Run(ctx context.Context, broker *client.Client) error {
 }
 
 type rescheduleCommand struct {
-	ID string `arg:"" help:"The message to move, as list shows it."`
+	ID *string `arg:"" optional:"" help:"The message to move, as list shows it."`
 	dueFlags
+	keyFilter
 	brokerFlags
 }
 
 func (rescheduleCommand) Help() string {
-	return help("The message keeps its id. A delay counts from now.", "reschedule 01KDZ3V5W80000400000000001 --delay 2h")
+	return help("The message keeps its id. A delay counts from now.",
+		"reschedule --key order-123 --delay 15m", "reschedule 01KDZ3V5W80000400000000001 --delay 2h")
 }
 
 func (c *rescheduleCommand) Run(ctx context.Context, broker *client.Client) error {
@@ -88,18 +90,21 @@ func (c *rescheduleCommand) Run(ctx context.Context, broker *client.Client) erro
 	if err != nil {
 		return err
 	}
-	return broker.Reschedule(ctx, c.ID, due)
+	return broker.Reschedule(ctx, c.ID, c.filter(), due)
 }
 
 type fireCommand struct {
-	IDs []string `arg:"" name:"id" help:"Messages to deliver, as list shows them."`
+	IDs []string `arg:"" name:"id" optional:"" help:"Messages to deliver, as list shows them."`
+	keyFilter
 	brokerFlags
 }
 
-func (fireCommand) Help() string { return help("", "fire 01KDZ3V5W80000400000000001") }
+func (fireCommand) Help() string {
+	return help("", "fire --key order-123", "fire 01KDZ3V5W80000400000000001")
+}
 
 func (c *fireCommand) Run(ctx context.Context, broker *client.Client) error {
-	return broker.Fire(ctx, c.IDs)
+	return broker.Fire(ctx, c.IDs, c.filter())
 }
 
 type statsCommand struct {

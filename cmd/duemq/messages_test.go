@@ -107,6 +107,32 @@ func TestRescheduleKeepsTheIdAndFireDelivers(t *testing.T) {
 	term.fails("reschedule "+id+" --delay 1h", id)
 }
 
+func TestRescheduleAndFireTakeAKeyThatNamesOneMessage(t *testing.T) {
+	term := newTerminal(t)
+	id := term.messages("schedule q mine --delay 1h --key k")[0].ID
+	term.ok("schedule q other --delay 2h --key k --exchange amq.topic")
+	term.fails("fire", "--key")
+	term.fails("fire --exchange amq.topic", "--key")
+	term.fails("fire "+id+" --key k", "not both")
+	term.fails("fire --key k", "several", "duemq list --key k")
+	term.fails("reschedule --key none --delay 1h", `no pending message has the key "none"`)
+	term.ok("reschedule --key k --exchange amq.default --delay 3h", "Moved "+id)
+	term.expectBodies("list", "other mine")
+	term.ok("cancel --exchange amq.topic")
+	term.ok("fire --key k", "Fired 1")
+	term.expectBodies("tail q --count 1", "mine")
+}
+
+func TestAFailureToConnectBlamesOnlyWhatCanBeTheCause(t *testing.T) {
+	term := newTerminal(t)
+	web, queues := term.broker.HTTPAddr().String(), term.broker.AMQPAddr().String()
+	if o := term.fails("list --url guest:wrong@"+web, `refused the login of "guest"`); strings.Contains(o.err, "own machine") {
+		t.Errorf("on the broker's own machine it says %q", o.err)
+	}
+	term.fails("tail q --url guest:wrong@"+web+" --amqp-url "+queues, "before the host in --url")
+	term.fails("tail q --amqp-url guest:wrong@"+queues, "before the host in --amqp-url")
+}
+
 func TestParkedMessagesAreListedReplayedAndDiscarded(t *testing.T) {
 	term := newTerminal(t)
 	for _, queue := range strings.Fields("a b c d marker") {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
 
 	"github.com/duemq/duemq/internal/phrase"
@@ -26,21 +27,33 @@ var cancelling = action{
 	usage: "say what to cancel: ids, --key, or any of --exchange, --routing-key, --from and --to",
 }
 
-var firing = action{listing: pending, method: http.MethodPost, verb: "fire", tally: "fired", done: "Fired", usage: "give the ids to fire"}
+var firing = action{listing: pending, method: http.MethodPost, verb: "fire", tally: "fired", done: "Fired"}
 
 // Cancel cancels pending messages, by id or by a filter that is not empty.
 func (c *Client) Cancel(ctx context.Context, ids []string, f Filter) error {
 	return c.apply(ctx, cancelling, ids, f, false)
 }
 
-// Fire delivers pending messages now.
-func (c *Client) Fire(ctx context.Context, ids []string) error {
-	return c.apply(ctx, firing, ids, Filter{}, false)
+// Fire delivers pending messages now: those with the ids, or the one that a filter selects.
+func (c *Client) Fire(ctx context.Context, ids []string, f Filter) error {
+	ids, err := c.pick(ctx, ids, f)
+	if err != nil {
+		return err
+	}
+	return c.applyToEach(ctx, firing, ids)
 }
 
-// Reschedule moves a pending message.
-func (c *Client) Reschedule(ctx context.Context, id string, due Due) error {
-	path, err := pending.pathTo(id)
+// Reschedule moves a pending message: that with the id, or the one that a filter selects.
+func (c *Client) Reschedule(ctx context.Context, id *string, f Filter, due Due) error {
+	var ids []string
+	if id != nil {
+		ids = []string{*id}
+	}
+	ids, err := c.pick(ctx, ids, f)
+	if err != nil {
+		return err
+	}
+	path, err := pending.pathTo(ids[0])
 	if err != nil {
 		return err
 	}
@@ -55,10 +68,40 @@ func (c *Client) Reschedule(ctx context.Context, id string, due Due) error {
 	return c.printDue("Moved", answer)
 }
 
+var errIDsAndFilters = errors.New("give ids or filters, not both")
+
+// pick returns the ids that were given, or else that of the only message with the filter's key.
+func (c *Client) pick(ctx context.Context, ids []string, f Filter) ([]string, error) {
+	switch {
+	case len(ids) > 0 && f != (Filter{}):
+		return nil, errIDsAndFilters
+	case len(ids) > 0:
+		return ids, nil
+	case f.Key == nil:
+		return nil, errors.New("say which message, with its id or its --key")
+	}
+	var found []jsontext.Value
+	_, err := c.walk(ctx, pending, f, 2, func(page []jsontext.Value) error {
+		found = append(found, page...)
+		return nil
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, fmt.Errorf("no pending message has the key %q: it has already fired or was cancelled, or it never existed", *f.Key)
+	case len(found) > 1:
+		return nil, fmt.Errorf("several pending messages have that key; `duemq list --key %s` shows their ids", phrase.ShellWord(*f.Key))
+	}
+	var m summary
+	err = json.Unmarshal(found[0], &m)
+	return []string{m.ID}, err
+}
+
 func (l listing) pathTo(id string) (string, error) {
 	parsed, err := ulid.ParseStrict(strings.TrimSpace(id))
 	if err != nil {
-		return "", fmt.Errorf("%q is not a message id, which has 26 letters and digits; a key goes after --key in `duemq list` and `duemq cancel`", id)
+		return "", fmt.Errorf("%q is not a message id, which has 26 letters and digits; a key goes after --key", id)
 	}
 	return l.path + "/" + parsed.String(), nil
 }
@@ -66,7 +109,7 @@ func (l listing) pathTo(id string) (string, error) {
 func (c *Client) apply(ctx context.Context, a action, ids []string, f Filter, all bool) error {
 	switch bulk := all || f != (Filter{}); {
 	case bulk && len(ids) > 0:
-		return errors.New("give ids or filters, not both")
+		return errIDsAndFilters
 	case bulk:
 		return c.applyInBulk(ctx, a, f)
 	case len(ids) > 0:
