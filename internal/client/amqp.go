@@ -41,8 +41,10 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 		return nil, fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --amqp-url or DUEMQ_AMQP_URL", shown, dial.Err)
 	}
 	switch refused, _ := errors.AsType[*amqp.Error](err); {
+	case errors.Is(err, amqp.ErrCredentials) && address.User == c.login: // it was taken from there
+		return nil, loginRefused(address, c.login, "--url or DUEMQ_URL")
 	case errors.Is(err, amqp.ErrCredentials):
-		return nil, loginRefused(shown, address.User, "--amqp-url or DUEMQ_AMQP_URL")
+		return nil, loginRefused(address, address.User, "--amqp-url or DUEMQ_AMQP_URL")
 	case errors.Is(err, amqp.ErrVhost) || (refused != nil && refused.Code == amqp.NotAllowed):
 		return nil, fmt.Errorf("%s refused the vhost (%w); check --vhost", shown, reason(err))
 	case err != nil:

@@ -40,9 +40,7 @@ type bridgeStatus struct {
 }
 
 func (c *Client) bridgeRequest(method, name string) request {
-	// A dot is escaped too, or the names . and .. would be read as part of the path.
-	segment := strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
-	return request{method: method, path: "bridges/" + segment, query: url.Values{"vhost": {c.vhost()}}}
+	return request{method: method, path: "bridges/" + pathSegment(name), query: url.Values{"vhost": {c.vhost()}}}
 }
 
 func (c *Client) fetchBridges(ctx context.Context) ([]json.RawMessage, error) {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -42,14 +41,7 @@ func (c *Client) RemoveNode(ctx context.Context, name string) error {
 	return c.showCluster(ctx, request{method: http.MethodDelete, path: nodePath(name)})
 }
 
-// nodePath escapes dots too, or a name such as ".." would lead to another route.
-func nodePath(name string) string {
-	segment := url.PathEscape(strings.TrimSpace(name))
-	if strings.Trim(segment, ".") == "" {
-		segment = strings.ReplaceAll(segment, ".", "%2E")
-	}
-	return "cluster/nodes/" + segment
-}
+func nodePath(name string) string { return "cluster/nodes/" + pathSegment(strings.TrimSpace(name)) }
 
 func (c *Client) showCluster(ctx context.Context, r request) error {
 	answer, err := fetch[json.RawMessage](ctx, c, r)

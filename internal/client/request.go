@@ -33,6 +33,9 @@ type request struct {
 	status       *int // receives the status of the answer, if set
 }
 
+// pathSegment escapes dots too, or a name such as ".." would lead to another route.
+func pathSegment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
+
 // problem is a broker's refusal.
 type problem struct {
 	Status int    `json:"status"`
@@ -106,7 +109,7 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 
 func (c *Client) refusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
-		return loginRefused(c.base.String(), c.login, "--url or DUEMQ_URL")
+		return loginRefused(c.base, c.login, "--url or DUEMQ_URL")
 	}
 	var p problem
 	if err := json.UnmarshalRead(io.LimitReader(response.Body, maxProblemBytes), &p); err != nil || p.Detail == "" {
@@ -116,10 +119,11 @@ func (c *Client) refusal(response *http.Response) error {
 	return &p
 }
 
-func loginRefused(address string, login *url.Userinfo, setting string) error {
+func loginRefused(address *url.URL, login *url.Userinfo, setting string) error {
 	advice := ""
-	if login.Username() == "guest" {
+	if host := address.Hostname(); login.Username() == "guest" && host != "localhost" && !net.ParseIP(host).IsLoopback() {
 		advice = " (guest may log in only from the broker's own machine)"
 	}
-	return fmt.Errorf("%s refused the login of %q%s; put the right USER:PASSWORD@ before the host in %s", address, login.Username(), advice, setting)
+	return fmt.Errorf("%s://%s refused the login of %q%s; put the right USER:PASSWORD@ before the host in %s",
+		address.Scheme, address.Host, login.Username(), advice, setting)
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"encoding/json"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -31,6 +32,13 @@ func TestPrintableJSONHasTheSameValueAndNoControlCharacter(t *testing.T) {
 			t.Errorf("%q is printed as %q (%v)", text, printed, err)
 		}
 	})
+}
+
+func TestGuestOnAnotherMachineIsToldThatItCannotLogInThere(t *testing.T) {
+	err := loginRefused(&url.URL{Scheme: "http", Host: "broker.example:15672"}, url.User("guest"), "--url")
+	if !strings.Contains(err.Error(), "only from the broker's own machine") {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestTheAMQPAddressFollowsOnlyAUsualHTTPAddress(t *testing.T) {
