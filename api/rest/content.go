@@ -15,7 +15,7 @@ import (
 // Content is a message and its address, the same in a request and in a response. (Huma describes an embedded type only
 // if it is exported.)
 type Content struct {
-	Exchange    string       `json:"exchange" required:"false" maxLength:"255" doc:"The exchange that routes the message when it is due. The default, \"\", sends it to the queue that routing_key names."`
+	Exchange    string       `json:"exchange" required:"false" maxLength:"255" doc:"The exchange that routes the message when it is due. The default, \"\" or amq.default, sends it to the queue that routing_key names."`
 	PublishedTo *shortString `json:"published_to,omitzero" doc:"The exchange that the consumer is told of, if the message came through a binding from another one."`
 	RoutingKey  shortString  `json:"routing_key" required:"false"`
 	Body        rawJSON      `json:"body,omitzero" doc:"A string is sent as its UTF-8 bytes. Any other value is sent as its exact text, as application/json."`
@@ -27,37 +27,37 @@ type Content struct {
 
 var jsonContentType = []byte(jsonType)
 
-// admit builds the message as if who had published it over AMQP.
-func (c *Content) admit(m *message.Message, who *auth.Identity) (err error) {
-	if err = c.address(m); err != nil {
-		return err
+// admit builds the message as if who had published it over AMQP, and names the exchange that will route it.
+func (c *Content) admit(who *auth.Identity) (exchange string, m message.Message, err error) {
+	if exchange, err = c.address(&m); err != nil {
+		return "", m, err
 	}
 	fields := wire.Fields{Present: wire.HasDeliveryMode, DeliveryMode: persistent}
 	if m.Body, err = c.body(&fields); err != nil {
-		return err
+		return "", m, err
 	}
 	if m.Properties, err = c.properties(&fields); err != nil {
-		return err
+		return "", m, err
 	}
 	if err = m.AdmitFrom(who); errors.Is(err, message.ErrMalformed) {
-		return inField("headers", invalid("%v", err))
+		err = inField("headers", invalid("%v", err))
 	}
-	return err
+	return exchange, m, err
 }
 
-func (c *Content) address(m *message.Message) error {
-	publishedTo := c.Exchange
+func (c *Content) address(m *message.Message) (exchange string, err error) {
+	if c.Exchange != defaultExchangeAlias {
+		exchange = c.Exchange
+	}
+	if exchange == "" && c.RoutingKey == "" {
+		return "", inField("exchange", invalid("is needed, unless routing_key names a queue"))
+	}
+	publishedTo := exchange
 	if c.PublishedTo != nil {
 		publishedTo = string(*c.PublishedTo)
 	}
-	if err := checkName("exchange", c.Exchange); err != nil {
-		return err
-	}
-	if c.Exchange == "" && c.RoutingKey == "" {
-		return inField("exchange", invalid("is needed, unless routing_key names a queue"))
-	}
 	m.Exchange, m.RoutingKey = []byte(publishedTo), []byte(c.RoutingKey)
-	return nil
+	return exchange, checkName("exchange", exchange)
 }
 
 func checkName(field, name string) error { return inField(field, checkShort(name)) }

@@ -1,14 +1,10 @@
 package rest
 
 import (
-	"cmp"
-	"strconv"
 	"time"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/oklog/ulid/v2"
 
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -21,20 +17,6 @@ type Place struct {
 	Exchange string `query:"exchange" doc:"Empty or amq.default is the default exchange. Leave it out for every exchange."`
 }
 
-// Paging is the parameters of a listing.
-type Paging struct {
-	Limit  pageSize `query:"limit" doc:"The most messages on a page."`
-	Cursor string   `query:"cursor" doc:"The next_cursor of the page before."`
-}
-
-// pageSize is a number that is read as text, so that a bad one is refused like any other parameter.
-type pageSize string
-
-// Schema describes the number.
-func (pageSize) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(float64(broker.MaxPageMessages)), Default: broker.DefaultPageMessages}
-}
-
 type byID struct {
 	ID string `path:"id" doc:"A ULID, in either case."`
 }
@@ -42,17 +24,10 @@ type byID struct {
 func (p *byID) id() (ulid.ULID, error) {
 	id, err := ulid.ParseStrict(p.ID)
 	if err != nil {
-		return id, &fault{"path", "id", refusal.New(refusal.NotFound, "%q is not the id of a message, which is a ULID of 26 characters", shorten(p.ID))}
+		return id, &fault{"path", "id", refusal.New(refusal.NotFound,
+			"%q is not the id of a message, which is a ULID of 26 characters; a key goes in the query, as in /v1/messages?key=", shorten(p.ID))}
 	}
 	return id, nil
-}
-
-func (p *Paging) paging() (broker.Paging, error) {
-	limit, err := strconv.Atoi(cmp.Or(string(p.Limit), strconv.Itoa(broker.DefaultPageMessages)))
-	if err != nil || limit < 1 || limit > broker.MaxPageMessages {
-		return broker.Paging{}, inQuery("limit", invalid("%q is not a whole number from 1 to %d", shorten(string(p.Limit)), broker.MaxPageMessages))
-	}
-	return broker.Paging{Limit: limit, Cursor: p.Cursor}, nil
 }
 
 // optional returns a parameter that may be empty, or nil if it is absent.
@@ -97,21 +72,4 @@ func (c *call) checkDeliberate() error {
 	}
 	return inQuery(empty, invalid("is empty, and a bulk delete needs a filter with a value; "+
 		"the default exchange can be written as %s", defaultExchangeAlias))
-}
-
-// nextCursor is null on the last page.
-func nextCursor(next string) *string {
-	if next == "" {
-		return nil
-	}
-	return &next
-}
-
-// mapped converts each item. The result is never nil, so that it is [] in JSON.
-func mapped[From, To any](items []From, convert func(From) To) []To {
-	out := make([]To, len(items))
-	for i, item := range items {
-		out[i] = convert(item)
-	}
-	return out
 }

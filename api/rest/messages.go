@@ -138,7 +138,7 @@ func (r *retryable) check(c *call) error {
 }
 
 func (m *newMessage) request(r *broker.Request, who *auth.Identity) (err error) {
-	r.VHost, r.Exchange, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), m.Exchange, string(m.Key), m.IdempotencyKey
+	r.VHost, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), string(m.Key), m.IdempotencyKey
 	if err = cmp.Or(checkName("vhost", m.VHost), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
 		return err
 	}
@@ -149,5 +149,6 @@ func (m *newMessage) request(r *broker.Request, who *auth.Identity) (err error) 
 	if r.When, err = m.when(); err != nil {
 		return err
 	}
-	return m.admit(&r.Message, who)
+	r.Exchange, r.Message, err = m.admit(who)
+	return err
 }

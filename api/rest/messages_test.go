@@ -30,6 +30,17 @@ func TestTheDefaultExchangeSendsToTheQueueAndAPastTimeFiresNow(t *testing.T) {
 	}
 }
 
+func TestTheDefaultExchangeMayBeNamedAsInAFilter(t *testing.T) {
+	c := start(t)
+	c.schedule(`{"exchange":"amq.default","routing_key":"jobs","delay":0}`)
+	c.equal("exchange", c.receive().Exchange, "")
+	c.send("PUT /v1/schedules/daily", `{"exchange":"amq.default","routing_key":"jobs","every":"1d"}`).has(`{"exchange":""}`)
+}
+
+func TestAKeyInPlaceOfAnIdIsPointedToTheQuery(t *testing.T) {
+	start(t).send("DELETE /v1/messages/order-123", "").refused(404, "?key=")
+}
+
 func TestEveryFormOfADelayOrATimeGivesItsDueTime(t *testing.T) {
 	c := start(t)
 	for text, want := range map[string]time.Duration{

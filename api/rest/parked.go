@@ -42,11 +42,6 @@ type parkedQuery struct {
 	Paging
 }
 
-type parkedPage struct {
-	Messages   []parkedMessage `json:"messages" nullable:"false"`
-	NextCursor *string         `json:"next_cursor" doc:"Null on the last page."`
-}
-
 type replayed struct {
 	Replayed    int64 `json:"replayed"`
 	StillParked int64 `json:"still_parked"`
@@ -65,17 +60,8 @@ func (a *api) serveParked() {
 	serve(a, operation("replay-parked", "POST /v1/parked/{id}/replay", "Send a parked message to where it was refused"), ending(a.broker.Replay))
 }
 
-func (a *api) listParked(c *call, q *parkedQuery) (*reply[parkedPage], error) {
-	filter, err := q.filter(c)
-	if err != nil {
-		return nil, err
-	}
-	paging, err := q.paging()
-	if err != nil {
-		return nil, err
-	}
-	page, err := a.broker.ListParked(c, c.who, filter, paging)
-	return &reply[parkedPage]{parkedPage{mapped(page.Messages, parkedOf), nextCursor(page.Next)}}, err
+func (a *api) listParked(c *call, q *parkedQuery) (*reply[page[parkedMessage]], error) {
+	return listPage(c, q.filter, q.Paging, a.broker.ListParked, parkedOf)
 }
 
 func (a *api) replayAll(c *call, q *ParkedFilter) (*reply[replayed], error) {

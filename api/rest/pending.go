@@ -44,11 +44,6 @@ type messageQuery struct {
 	Paging
 }
 
-type messagePage struct {
-	Messages   []Message `json:"messages" nullable:"false"`
-	NextCursor *string   `json:"next_cursor" doc:"Null on the last page. A page may be short or empty and not be the last."`
-}
-
 type cancelled struct {
 	Cancelled int64 `json:"cancelled"`
 }
@@ -62,17 +57,8 @@ func (a *api) servePending() {
 	serve(a, operation("fire-message", "POST /v1/messages/{id}/fire", "Make a pending message due now"), onMessage(a.broker.Fire, messageOf))
 }
 
-func (a *api) list(c *call, q *messageQuery) (*reply[messagePage], error) {
-	filter, err := q.filter(c)
-	if err != nil {
-		return nil, err
-	}
-	paging, err := q.paging()
-	if err != nil {
-		return nil, err
-	}
-	page, err := a.broker.List(c, c.who, filter, paging)
-	return &reply[messagePage]{messagePage{mapped(page.Messages, messageOf), nextCursor(page.Next)}}, err
+func (a *api) list(c *call, q *messageQuery) (*reply[page[Message]], error) {
+	return listPage(c, q.filter, q.Paging, a.broker.List, messageOf)
 }
 
 func (a *api) cancelAll(c *call, q *Filter) (*reply[cancelled], error) {

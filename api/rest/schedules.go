@@ -67,13 +67,14 @@ func (a *api) putSchedule(c *call, p *byName, body *Recurrence) (*savedSchedule,
 	if err := checkShort(p.Name); err != nil {
 		return nil, &fault{"path", "name", err}
 	}
-	r := broker.Recurring{VHost: p.VHost, Name: p.Name, Cron: body.Cron, Timezone: body.Timezone, Exchange: body.Exchange}
+	r := broker.Recurring{VHost: p.VHost, Name: p.Name, Cron: body.Cron, Timezone: body.Timezone}
 	if body.Every != nil {
 		if r.Every = body.Every.duration(); r.Every == 0 { // the broker would take it for absent
 			return nil, inField("every", invalid("must be more than 0"))
 		}
 	}
-	if err := body.admit(&r.Message, c.who); err != nil {
+	var err error
+	if r.Exchange, r.Message, err = body.admit(c.who); err != nil {
 		return nil, err
 	}
 	saved, created, err := a.broker.PutRecurring(c, c.who, r)

@@ -22,7 +22,7 @@ func BenchmarkSchedule(b *testing.B) {
 		b.Run(load.name, func(b *testing.B) {
 			handler := rest.New(startServer(b).Broker(), "", slog.Default())
 			model := httptest.NewRequest(http.MethodPost, load.path, strings.NewReader(load.body))
-			model.RemoteAddr = "127.0.0.1:1"
+			model.RemoteAddr, model.Host = "127.0.0.1:1", "localhost"
 			model.SetBasicAuth("guest", "guest")
 			b.ReportAllocs()
 			b.SetParallelism(16)

@@ -1,0 +1,61 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/broker"
+)
+
+// Paging is the parameters of a listing.
+type Paging struct {
+	Limit  pageSize `query:"limit" doc:"The most messages on a page."`
+	Cursor string   `query:"cursor" doc:"The next_cursor of the page before."`
+}
+
+// pageSize is a number that is read as text, so that a bad one is refused like any other parameter.
+type pageSize string
+
+// Schema describes the number.
+func (pageSize) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{Type: huma.TypeInteger, Minimum: new(1.0), Maximum: new(float64(broker.MaxPageMessages)), Default: broker.DefaultPageMessages}
+}
+
+type page[T any] struct {
+	Messages   []T     `json:"messages" nullable:"false"`
+	NextCursor *string `json:"next_cursor" doc:"Null on the last page. A page may be short or empty and not be the last."`
+}
+
+// listPage answers with a page of pending or of parked messages.
+func listPage[Selector, Stored, Shown any](
+	c *call, filter func(*call) (Selector, error), p Paging,
+	list func(context.Context, *auth.Identity, Selector, broker.Paging) (broker.Page[Stored], error), show func(Stored) Shown,
+) (*reply[page[Shown]], error) {
+	selector, err := filter(c)
+	if err != nil {
+		return nil, err
+	}
+	limit, err := strconv.Atoi(cmp.Or(string(p.Limit), strconv.Itoa(broker.DefaultPageMessages)))
+	if err != nil || limit < 1 || limit > broker.MaxPageMessages {
+		return nil, inQuery("limit", invalid("%q is not a whole number from 1 to %d", shorten(string(p.Limit)), broker.MaxPageMessages))
+	}
+	found, err := list(c, c.who, selector, broker.Paging{Limit: limit, Cursor: p.Cursor})
+	shown := page[Shown]{Messages: mapped(found.Messages, show)}
+	if found.Next != "" {
+		shown.NextCursor = &found.Next
+	}
+	return &reply[page[Shown]]{shown}, err
+}
+
+// mapped converts each item. The result is never nil, so that it is [] in JSON.
+func mapped[From, To any](items []From, convert func(From) To) []To {
+	out := make([]To, len(items))
+	for i, item := range items {
+		out[i] = convert(item)
+	}
+	return out
+}
