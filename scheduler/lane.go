@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"math"
 	"slices"
 
@@ -55,6 +56,25 @@ type Count struct {
 
 // SortCounts puts counts in the order of their vhosts and exchanges.
 func SortCounts(counts []Count) { slices.SortFunc(counts, Count.compare) }
+
+// CountOf is how many messages an exchange name has. It makes no lane.
+func (s *Scheduler) CountOf(vhost, exchange string) Count {
+	if l := s.byName[laneName{vhost, exchange}]; l != nil {
+		return s.count(l)
+	}
+	return Count{VHost: vhost, Exchange: exchange}
+}
+
+// EveryCount walks the lanes in no order. They may change between its steps.
+func (s *Scheduler) EveryCount() iter.Seq[Count] {
+	return func(yield func(Count) bool) {
+		for _, l := range s.byName {
+			if !yield(s.count(l)) {
+				return
+			}
+		}
+	}
+}
 
 func (s *Scheduler) count(l *Lane) Count {
 	return Count{l.vhost, l.exchange, s.pending.Len(l.id), s.parked.Len(l.id)}
@@ -119,16 +139,23 @@ func (s *Scheduler) removeLane(l *Lane) {
 	s.tx.Spend(0)
 }
 
+// DropLane ends the pending and the parked messages of an exchange name at once. Later turns clear them away.
+func (s *Scheduler) DropLane(vhost, exchange string) {
+	if l := s.byName[laneName{vhost, exchange}]; l != nil {
+		delete(s.byName, l.laneName)
+		s.idle.Remove(&l.idle)
+		l.dropped = true
+		s.storeLane(l)
+		s.dropping.Push(l)
+	}
+}
+
 // DropVHost ends a vhost's messages and recurring schedules at once. Later turns clear them away.
 func (s *Scheduler) DropVHost(vhost string) {
 	s.dropRecurring(vhost)
-	for name, l := range s.byName {
+	for name := range s.byName {
 		if name.vhost == vhost {
-			delete(s.byName, name)
-			s.idle.Remove(&l.idle)
-			l.dropped = true
-			s.storeLane(l)
-			s.dropping.Push(l)
+			s.DropLane(vhost, name.exchange)
 		}
 	}
 }

@@ -19,7 +19,7 @@ const (
 
 var reasons = map[Reason]struct{ name, explanation string }{
 	NoExchange:    {"no_exchange", "Its exchange, or its queue's dead-letter exchange, did not exist."},
-	NoRoute:       {"no_route", "No binding of its exchange led to a queue."},
+	NoRoute:       {"no_route", "No binding of its exchange led to a queue. On the default exchange, the routing key must name one."},
 	QueueFull:     {"queue_full", "The queue was at its length limit, and refused it."},
 	Cycle:         {"cycle", "Dead-lettering led back to a queue in which it had already died, or had passed it on or multiplied it too often."},
 	DeliveryLimit: {"delivery_limit", "It passed the delivery limit of a queue that has no dead-letter exchange."},
