@@ -6,10 +6,12 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/client"
 	"github.com/duemq/duemq/internal/server"
 )
@@ -38,7 +40,8 @@ func newTerminal(t *testing.T) *terminal {
 func (term *terminal) switchBroker() {
 	t := term.t
 	t.Helper()
-	broker, err := server.Start(server.Config{DataDir: t.TempDir(), FS: vfs.NewMem(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0"})
+	quick := broker.Options{Accounts: broker.AccountOptions{HashRounds: 1, FailurePause: time.Nanosecond}}
+	broker, err := server.Start(server.Config{DataDir: t.TempDir(), FS: vfs.NewMem(), AMQPAddr: "127.0.0.1:0", HTTPAddr: "127.0.0.1:0", Broker: quick})
 	if err != nil {
 		t.Fatal(err)
 	}
