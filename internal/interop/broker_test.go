@@ -78,12 +78,8 @@ func openManagedBroker(t *testing.T) broker {
 	return broker{url: "amqp://guest:guest@" + s.AMQPAddr().String() + "/%2F", product: "DueMQ", managementURL: "http://" + s.HTTPAddr().String()}
 }
 
-// run runs a client against the broker and returns what it printed, or fails
-// the test with that.
-func (b broker) run(t *testing.T, program string, args ...string) string {
-	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
+// command readies a client of the broker, which is killed when ctx ends.
+func (b broker) command(ctx context.Context, t *testing.T, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
 	// Nothing else is inherited: a variable such as CELERY_BROKER_URL would send
 	// the client to some other broker.
@@ -99,7 +95,16 @@ func (b broker) run(t *testing.T, program string, args ...string) string {
 	// A client that hangs takes its children, such as Celery's worker, with it.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd
+}
 
+// run runs a client against the broker and returns what it printed, or fails
+// the test with that.
+func (b broker) run(t *testing.T, program string, args ...string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := b.command(ctx, t, program, args...)
 	out, err := cmd.CombinedOutput()
 	if ctx.Err() != nil {
 		t.Fatalf("%s was still running after %v:\n%s", cmd, patience, out)

@@ -1,6 +1,7 @@
 // Package interop checks DueMQ against clients that were written elsewhere:
 // amqp091-go's own integration tests, the management client rabbit-hole, and the
 // small jobs in testdata for RabbitMQ's Java client, pika, Celery and amqplib.
+// It also runs the programs in docs/examples, against a DueMQ that it kills.
 //
 // The tests need those programs, so they sit behind a build tag:
 //
