@@ -7,12 +7,16 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/duemq/duemq/internal/broker"
 )
 
 func TestALongJobOutlivesItsRequestAndReportsToAnOpenPageAndTheLog(t *testing.T) {
-	t.Parallel()
+	synctest.Test(t, longJobs)
+}
+
+func longJobs(t *testing.T) {
 	var log strings.Builder
 	c := &console{jobs: newJobs(), log: slog.New(slog.NewTextHandler(&log, nil))}
 	for want, failure := range map[string]error{"Done.": nil, "may be partly done": broker.ErrStopped} {
@@ -35,12 +39,9 @@ func TestALongJobOutlivesItsRequestAndReportsToAnOpenPageAndTheLog(t *testing.T)
 		}
 		leave()
 		close(finish)
-		var told []notice
-		(&rig{t: t}).eventually("the job reported", func() bool {
-			told = v.session.news(true)
-			return told != nil
-		})
-		if !strings.Contains(told[0].Text, want) || !strings.Contains(log.String(), want) {
+		synctest.Wait()
+		told := v.session.news(true)
+		if len(told) != 1 || !strings.Contains(told[0].Text, want) || !strings.Contains(log.String(), want) {
 			t.Errorf("the job reported %v, and logged %q", told, &log)
 		}
 	}

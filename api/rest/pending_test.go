@@ -127,7 +127,7 @@ func TestARecurringScheduleIsMadePausedResumedAndDeleted(t *testing.T) {
 	}](c.send("GET"+path, "").expect(200)).Next
 	c.equal("the first run", runs[0][4:], "-01-01T00:00:00.000Z")
 	c.send("POST"+path+"/pause", "").has(`{"paused":true,"next_runs":[]}`)
-	c.send("PUT"+path, order(`"every":"1s","body":"tick"`)).expect(200).has(`{"every":"1s","paused":true}`)
+	c.send("PUT"+path, order(`"every":"100ms","body":"tick"`)).expect(200).has(`{"every":"100ms","paused":true}`)
 	c.send("POST"+path+"/resume", "").has(`{"paused":false}`)
 	c.equal("body", string(c.receive().Body), "tick")
 	c.send("GET /v1/schedules", "").has(`{"schedules":[{"name":"eu/report","body":"tick"}]}`)
