@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/duemq/duemq/internal/client"
 	"github.com/duemq/duemq/internal/config"
-	"github.com/duemq/duemq/internal/server"
 )
 
 // The exit statuses.
@@ -36,6 +36,7 @@ type commandLine struct {
 	Fire       fireCommand       `cmd:"" help:"Deliver pending messages now."`
 	Parked     parkedCommand     `cmd:"" help:"List, replay or discard messages that had nowhere to go."`
 	Stats      statsCommand      `cmd:"" help:"Count pending, overdue and parked messages."`
+	Ready      readyCommand      `cmd:"" help:"Exit with status 0 if a broker serves."`
 	Export     exportCommand     `cmd:"" help:"Write pending messages as JSON Lines."`
 	Import     importCommand     `cmd:"" help:"Schedule messages from JSON Lines."`
 	Backup     backupCommand     `cmd:"" help:"Copy a running broker's data into one file."`
@@ -44,21 +45,14 @@ type commandLine struct {
 	Bridge     bridgeCommand     `cmd:"" help:"Hold the delayed messages of another broker."`
 	Cluster    clusterCommand    `cmd:"" help:"Show, add or remove the nodes of a cluster."`
 	Bench      benchCommand      `cmd:"" help:"Measure a broker."`
+	Completion completionCommand `cmd:"" help:"Print the completion script for a shell."`
+	Complete   completeCommand   `cmd:"" hidden:""`
 	Version    versionCommand    `cmd:"" help:"Print this program's version."`
 }
 
 func (commandLine) Help() string {
 	return help("To see a delayed message arrive, start the broker, then run the other two in a second terminal.",
 		"serve", `schedule reminders "Stand up" --delay 5s`, "tail reminders")
-}
-
-type versionCommand struct{}
-
-func (versionCommand) Help() string { return help("", "version") }
-
-func (versionCommand) Run(streams client.Streams) error {
-	_, err := fmt.Fprintln(streams.Out, "duemq", server.Version())
-	return err
 }
 
 // help is the long help of a command.
@@ -71,6 +65,9 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(run(ctx, os.Args[1:], client.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}))
 }
+
+// synonyms are what people try first. Kong's aliases would clutter the help, and cannot start with a dash.
+var synonyms = map[string]string{"--version": "version", "start": "serve", "server": "serve"}
 
 // login matches USER:PASSWORD@ in an argument that the parser quotes back.
 var login = regexp.MustCompile(`[^\s"]*:\S*@`)
@@ -85,10 +82,13 @@ func run(ctx context.Context, args []string, streams client.Streams) int {
 	if i := slices.IndexFunc(args, func(arg string) bool { return !utf8.ValidString(arg) }); i >= 0 {
 		return complain(misused, fmt.Sprintf("argument %d is not UTF-8 text; a binary body goes in a --file", i+1))
 	}
-	if len(args) == 0 {
+	switch {
+	case len(args) == 0:
 		args = []string{"--help"}
-	} else if args[0] == "help" {
+	case args[0] == "help":
 		args = slices.Concat(args[1:], []string{"--help"})
+	case synonyms[args[0]] != "":
+		args = slices.Concat([]string{synonyms[args[0]]}, args[1:])
 	}
 	helped := false
 	command, err := kong.Must(&commandLine{},
@@ -105,10 +105,18 @@ func run(ctx context.Context, args []string, streams client.Streams) int {
 		return succeeded
 	}
 	if err != nil {
-		return complain(misused, login.ReplaceAllString(err.Error(), "***@")+" (see --help)")
+		return complain(misused, login.ReplaceAllString(err.Error(), "***@")+" (see `"+commandOf(err)+" --help`)")
 	}
 	if err := command.Run(); err != nil {
 		return complain(failed, err.Error())
 	}
 	return succeeded
+}
+
+// commandOf names as much of the command as the parser had understood when it failed.
+func commandOf(err error) string {
+	if failure, ok := errors.AsType[*kong.ParseError](err); ok && failure.Context != nil && failure.Context.Selected() != nil {
+		return failure.Context.Selected().FullPath()
+	}
+	return "duemq"
 }

@@ -57,8 +57,10 @@ func TestWithNoCommandItShowsHowToStart(t *testing.T) {
 	term := &terminal{t: t}
 	term.ok("", "duemq serve", "duemq tail reminders")
 	term.ok("help cancel", "duemq cancel --key order-123")
-	term.ok("version", "duemq ")
-	term.expect("lisst", misused, []string{`did you mean "list"`})
+	term.ok("--version", "store format")
+	term.expect("lisst", misused, []string{`did you mean "list"`, "`duemq --help`"})
+	term.expect("cluster add n4", misused, []string{"`duemq cluster add --help`"})
+	term.ok("start --help", "duemq serve --data-dir")
 }
 
 func TestAFailureSaysWhatToDoAndNeverShowsThePassword(t *testing.T) {

@@ -24,13 +24,14 @@ type Build struct {
 // Current describes the running program.
 var Current = sync.OnceValue(func() Build {
 	info, _ := debug.ReadBuildInfo()
-	return describe(release, cmp.Or(info, &debug.BuildInfo{}))
+	return Describe(release, cmp.Or(info, &debug.BuildInfo{}))
 })
 
 // Number is the version that the command, the logs and every API show.
 func Number() string { return Current().Number }
 
-func describe(release string, info *debug.BuildInfo) Build {
+// Describe reads the record of a build. The release, unless it is empty, beats the version in that record.
+func Describe(release string, info *debug.BuildInfo) Build {
 	recorded := strings.TrimPrefix(strings.Trim(info.Main.Version, "()"), "v")
 	b := Build{Number: cmp.Or(release, recorded, "devel")}
 	b.Commit, _ = module.PseudoVersionRev(info.Main.Version) // all that go install keeps, and for a tag not even that

@@ -1,0 +1,2 @@
+# Completion of duemq for bash.
+complete -o default -C 'duemq complete' duemq

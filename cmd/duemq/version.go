@@ -1,0 +1,28 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+
+	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/version"
+)
+
+type versionCommand struct{}
+
+func (versionCommand) Help() string {
+	return help("Versions with the same store format read each other's data folders, and can share a cluster.", "version")
+}
+
+func (versionCommand) Run(streams client.Streams) error {
+	build := version.Current()
+	commit := cmp.Or(build.Commit, "not recorded")
+	if build.Modified {
+		commit += ", with uncommitted changes"
+	}
+	_, err := fmt.Fprintf(streams.Out, "duemq %s\ncommit:       %s\nbuilt with:   %s\nplatform:     %s/%s\nstore format: %d\n",
+		build.Number, commit, runtime.Version(), runtime.GOOS, runtime.GOARCH, store.Format)
+	return err
+}

@@ -1,0 +1,38 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// readyTimeout is well above the time for which a broker waits for its own loop.
+const readyTimeout = 15 * time.Second
+
+// Ready returns nil if the broker serves, and otherwise the reason.
+func (c *Client) Ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
+	defer cancel()
+	call, err := http.NewRequestWithContext(ctx, http.MethodGet, c.base.JoinPath("readyz").String(), nil)
+	if err != nil {
+		return err
+	}
+	response, err := c.http.Do(call)
+	if err != nil {
+		return c.unreachable(ctx, err)
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxProblemBytes))
+	switch answer := strings.TrimSpace(string(body)); {
+	case err != nil:
+		return c.unreachable(ctx, err)
+	case answer == "ready":
+		return nil
+	case strings.HasPrefix(answer, "not ready"):
+		return fmt.Errorf("the broker at %s is %s", c.base, answer)
+	}
+	return c.refusal(response)
+}
