@@ -10,10 +10,12 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/duemq/duemq/internal/client"
 	"github.com/duemq/duemq/internal/config"
 	"github.com/duemq/duemq/internal/server"
+	"github.com/duemq/duemq/internal/version"
 )
 
 type serveCommand struct {
@@ -47,8 +49,9 @@ func (c *serveCommand) Run(ctx context.Context, streams client.Streams) error {
 	if err != nil {
 		return err
 	}
-	log.Info("started", "version", server.Version(), "data_dir", c.DataDir, "pid", os.Getpid())
+	log.Info("started", "version", version.Number(), "data_dir", c.DataDir, "pid", os.Getpid())
 	announce(streams.Out, s)
+	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // does nothing outside systemd
 	for running := true; running; {
 		select {
 		case <-hangups:

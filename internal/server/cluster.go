@@ -13,6 +13,7 @@ import (
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/version"
 )
 
 // member is a node of a cluster: it runs a service while it leads, and otherwise passes its clients on.
@@ -25,10 +26,10 @@ type member struct {
 func startMember(c Config, amqpListener, httpListener net.Listener) (node, error) {
 	led := c // the config of its services, which start one after the other
 	n, err := cluster.Start(cluster.Config{
-		Settings: c.Cluster, Store: c.storeOptions(), Version: Version(), Log: c.Log, TimeSync: c.syncTimes.Measure, Tidy: tidy,
+		Settings: c.Cluster, Store: c.storeOptions(), Version: version.Number(), Log: c.Log, TimeSync: c.syncTimes.Measure, Tidy: tidy,
 		AMQP: amqpListener, MaxClients: (c.Broker.Limits.Shares.Connections.Most + 1) / 2,
 		Bound:    func(h http.Handler) http.Handler { return limit.Bodies(h, c.Broker.Limits.Shares) },
-		TurnAway: func(client net.Conn, reason error) { amqp.TurnAway(client, Version(), reason) },
+		TurnAway: func(client net.Conn, reason error) { amqp.TurnAway(client, version.Number(), reason) },
 		Serve: func(n *cluster.Node, st *store.Store, clients net.Listener) (cluster.Service, error) {
 			led.member = n
 			if n.HasFollowed() {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/duemq/duemq/api/management"
+	"github.com/duemq/duemq/internal/version"
 )
 
 // describe is what the management API says of this process.
@@ -17,7 +18,7 @@ func (c Config) describe() management.Node {
 		{Protocol: "http", Addr: s.HTTPAddr()}, {Protocol: "https", Addr: s.HTTPSAddr()},
 	}
 	node := management.Node{
-		Name: nodeName(cmp.Or(host, "localhost")), Version: Version(), CertificateExpiry: s.certificateExpiry(),
+		Name: nodeName(cmp.Or(host, "localhost")), Version: version.Number(), CertificateExpiry: s.certificateExpiry(),
 		Listeners: slices.DeleteFunc(listeners, func(l management.Listener) bool { return l.Addr == nil }),
 	}
 	if c.member != nil {

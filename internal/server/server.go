@@ -10,7 +10,6 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -157,14 +156,6 @@ func (s *Server) listen(c Config) (err error) {
 		s.closers = append(s.closers, s.profiler.close)
 	}
 	return nil
-}
-
-// Version is DueMQ's version, as the Go toolchain recorded it.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // AMQPAddr is the address of plain AMQP, or nil.

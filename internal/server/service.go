@@ -14,6 +14,7 @@ import (
 	"github.com/duemq/duemq/internal/bridge"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/version"
 )
 
 // service is a broker and its APIs, on a store that outlives it. Its HTTP requests come from a server that may outlive
@@ -43,7 +44,7 @@ func startService(c Config, st *store.Store, amqpListener net.Listener) (*servic
 		b.Close()
 		return nil, err
 	}
-	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, Version(), c.Log), bridges: bridge.Start(b, c.Log)}, nil
+	return &service{broker: b, site: mount(c, b), amqp: amqp.Serve(amqpListener, b, version.Number(), c.Log), bridges: bridge.Start(b, c.Log)}, nil
 }
 
 // mount joins the HTTP APIs.
@@ -51,15 +52,15 @@ func mount(c Config, b *broker.Broker) *site {
 	door := gate.New(b, c.Log)
 	s := newSite()
 	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
-	s.add(rest.NewInCluster(b, c.member, Version(), c.Log), "/*")
+	s.add(rest.NewInCluster(b, c.member, version.Number(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
-	s.add(console.New(console.Options{Broker: b, Gate: door, Version: Version(), Log: c.Log, Cluster: c.member.Status}), "/", "/ui", "/ui/*")
+	s.add(console.New(console.Options{Broker: b, Gate: door, Version: version.Number(), Log: c.Log, Cluster: c.member.Status}), "/", "/ui", "/ui/*")
 	return s
 }
 
 func (c Config) metricSources(b *broker.Broker, guard func(http.ResponseWriter, *http.Request) bool) metrics.Sources {
 	sources := metrics.Sources{
-		Broker: b, Guard: guard, SyncTimes: c.syncTimes, CertificateExpiry: c.process.certificateExpiry(), Version: Version(), Log: c.Log,
+		Broker: b, Guard: guard, SyncTimes: c.syncTimes, CertificateExpiry: c.process.certificateExpiry(), Version: version.Number(), Log: c.Log,
 	}
 	if c.member != nil {
 		sources.More = append(sources.More, c.member.Collector())
