@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 	"testing"
@@ -169,12 +170,19 @@ func TestAConsumerTimeoutClosesTheChannelAndRequeues(t *testing.T) {
 
 func TestAConsumerTimeoutSparesAckedMessagesAndOtherQueues(t *testing.T) {
 	c := open(t)
-	timed, untimed := c.queue(table{"x-consumer-timeout": 2000}), c.queue(nil)
-	c.send(untimed, "held")
-	c.send(timed, "acked")
-	held := c.consume(untimed, nil).next()
-	c.ok(c.consume(timed, nil).next().Ack(false))
-	letPass(2300)
-	c.ok(held.Ack(false))
-	c.holds(untimed, "")
+	inTime(t, func(ms int, early func() bool) bool {
+		timed, untimed, worker := c.queue(table{"x-consumer-timeout": ms}), c.queue(nil), c.channel()
+		c.send(untimed, "held")
+		c.send(timed, "acked")
+		held := worker.get(untimed)
+		err := errors.Join(worker.get(timed).Ack(false), inspecting(worker, timed))
+		if !early() {
+			return false
+		}
+		c.ok(err)
+		letPass(ms + 200)
+		c.ok(held.Ack(false))
+		worker.holds(untimed, "")
+		return true
+	})
 }

@@ -37,15 +37,20 @@ func TestADelayedExchangeCanHashConsistently(t *testing.T) {
 
 func TestADelayedMessageIsRoutedByTheBindingsAtItsDueTime(t *testing.T) {
 	c := open(t, needsPlugin)
-	x := c.delayedExchange("direct")
-	before, after, cc, bcc := c.boundQueue(x, "k"), c.queue(nil), c.boundQueue(x, "cc"), c.boundQueue(x, "bcc")
-	c.publish(x, "k", headed("m", table{"x-delay": 2000, "CC": []any{"cc"}, "BCC": []any{"bcc"}}))
-	c.ok(c.QueueUnbind(before, "k", x, nil))
-	c.bind(after, x, "k")
-	for _, q := range []string{after, cc, bcc} {
-		hasFields(t, c.holds(q, "m")[0].Headers, table{"CC": []any{"cc"}, "BCC": nil})
-	}
-	c.holds(before, "")
+	inTime(t, func(ms int, early func() bool) bool {
+		x := c.delayedExchange("direct")
+		before, after, cc, bcc := c.boundQueue(x, "k"), c.queue(nil), c.boundQueue(x, "cc"), c.boundQueue(x, "bcc")
+		c.publish(x, "k", headed("m", table{"x-delay": ms, "CC": []any{"cc"}, "BCC": []any{"bcc"}}))
+		c.ok(c.QueueUnbind(before, "k", x, nil))
+		if c.bind(after, x, "k"); !early() {
+			return false
+		}
+		for _, q := range []string{after, cc, bcc} {
+			hasFields(t, c.holds(q, "m")[0].Headers, table{"CC": []any{"cc"}, "BCC": nil})
+		}
+		c.holds(before, "")
+		return true
+	})
 }
 
 func TestAnAlternateIsUsedOnlyAtTheDueTimeAndOnlyIfNothingMatches(t *testing.T) {
@@ -127,23 +132,27 @@ func TestAsADeadLetterExchangeItDelaysOnlyTheFirstDeath(t *testing.T) {
 }
 
 func TestAPendingMessageOutlivesItsExchangeAndArrivesIfThatIsBackInTime(t *testing.T) {
-	type row struct {
-		goneMs   int
-		markerMs int32
-		got      string
-	}
-	each(t, map[string]row{
-		"back in time":  {0, 2000, "m marker"},
-		"back too late": {3000, 1, "marker"},
-	}, func(c *client, r row) {
-		x, q := c.delayLine()
-		c.publish(x, "", delayed("m", 2000))
-		c.ok(deletingExchange(c, x))
-		letPass(r.goneMs)
-		c.ok(c.ExchangeDeclare(x, "x-delayed-message", true, false, false, false, table{"x-delayed-type": "fanout"}))
-		c.bind(q, x, "")
-		c.publish(x, "", delayed("marker", r.markerMs))
-		c.holds(q, r.got)
+	each(t, map[string]bool{"back in time": true, "back too late": false}, func(c *client, isBack bool) {
+		inTime(c.t, func(ms int, early func() bool) bool {
+			x, q := c.delayLine()
+			c.publish(x, "", delayed("m", int32(ms)))
+			c.ok(deletingExchange(c, x))
+			want, deletedEarly := "m marker", early()
+			if !isBack {
+				letPass(ms)
+				witness, heard := c.delayLine() // Its timer shows that the broker has come past the first one.
+				c.publish(witness, "", delayed("later", 50))
+				c.holds(heard, "later")
+				want = "marker"
+			}
+			c.ok(c.ExchangeDeclare(x, "x-delayed-message", true, false, false, false, table{"x-delayed-type": "fanout"}))
+			if c.bind(q, x, ""); !deletedEarly || isBack && !early() {
+				return false
+			}
+			c.publish(x, "", delayed("marker", int32(ms)))
+			c.holds(q, want)
+			return true
+		})
 	}, needsPlugin)
 }
 

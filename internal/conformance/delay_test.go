@@ -24,10 +24,11 @@ func (c *client) delayLine() (exchange, queue string) {
 func TestDelaysOfThreeOneAndTwoSecondsArriveInDueOrder(t *testing.T) {
 	c := open(t, needsPlugin)
 	x, q := c.delayLine()
-	in, start := c.consume(q, nil), time.Now()
+	in, tx, start := c.consume(q, nil), c.transaction(), time.Now()
 	for _, ms := range []int32{3000, 1000, 2000} {
-		c.post(x, "", delayed(strconv.Itoa(int(ms)), ms))
+		tx.post(x, "", delayed(strconv.Itoa(int(ms)), ms))
 	}
+	c.ok(tx.TxCommit()) // They start together, so a stalled machine cannot change their order.
 	for _, ms := range []int{1000, 2000, 3000} {
 		in.gets(strconv.Itoa(ms))
 		notBefore(t, start, int64(ms))
@@ -185,14 +186,18 @@ func TestRedeclaringWithAnotherDelayedTypeIsRefused(t *testing.T) {
 
 func TestAPendingMessageIsConfirmedButUnseenByCountsAndPurge(t *testing.T) {
 	c := open(t, needsPlugin)
-	x, q := c.delayLine()
-	c.publish(x, "", delayed("far", tenMinutes))
-	c.publish(x, "", delayed("near", 2000))
-	equal(t, "ready", c.inspect(q).Messages, 0)
-	purged, err := c.QueuePurge(q, false)
-	c.ok(err)
-	equal(t, "purged", purged, 0)
-	c.holds(q, "near")
+	inTime(t, func(ms int, early func() bool) bool {
+		x, q := c.delayLine()
+		c.publish(x, "", delayed("m", int32(ms)))
+		ready := c.inspect(q).Messages
+		purged, err := c.QueuePurge(q, false)
+		if c.ok(err); !early() {
+			return false
+		}
+		equal(t, "ready and purged", []int{ready, purged}, []int{0, 0})
+		c.holds(q, "m")
+		return true
+	})
 }
 
 func TestATTLStartsWhenADelayedMessageEntersItsQueue(t *testing.T) {

@@ -77,6 +77,19 @@ func notBefore(t *testing.T, start time.Time, ms int64) {
 // letPass lets the broker's own clock run, which no outside client can move.
 func letPass(ms int) { time.Sleep(time.Duration(ms) * time.Millisecond) }
 
+// inTime repeats a case that must do something before a timer of the broker fires, with twice the time each round,
+// until the machine has been quick enough. The case asks early before it trusts what it has done.
+func inTime(t *testing.T, attempt func(ms int, early func() bool) (done bool)) {
+	t.Helper()
+	for limit := time.Second; limit < patience; limit *= 2 {
+		start := time.Now()
+		if attempt(int(limit.Milliseconds()), func() bool { return time.Since(start) < limit-10*time.Millisecond }) {
+			return
+		}
+	}
+	t.Fatal("no round was quick enough")
+}
+
 func text(body string) message { return message{Body: []byte(body), DeliveryMode: 2} }
 
 func headed(body string, headers table) message {

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -70,21 +71,29 @@ func TestAChainOfTwentyEightTopicExchangesDelaysByItsKey(t *testing.T) {
 
 func TestSymfonyAndLaravelDelayThroughAQueueForEachDelay(t *testing.T) {
 	c := open(t)
-	delays, work := newExchange(c), c.queue(nil)
-	var holding []string
-	start := time.Now()
-	for _, ms := range []int{100, 400, 400} {
-		name := fmt.Sprintf("%s-delay-%d", work, ms) // It needs no deleting: it expires.
-		c.declare(name, with(deadLetterTo(work), table{"x-message-ttl": ms, "x-expires": ms + 2000}))
-		c.bind(name, delays, name)
-		c.publish(delays, name, text(fmt.Sprint(ms)))
-		holding = append(holding, name)
-	}
-	c.holds(work, "100 400 400")
-	notBefore(t, start, 400)
-	for _, name := range holding {
-		c.awaitUnroutable(name)
-	}
+	inTime(t, func(spareMs int, early func() bool) bool {
+		delays, work, sender := newExchange(c), c.queue(nil), c.channel()
+		var holding []string
+		var err error
+		start := time.Now()
+		for _, ms := range []int{100, 400, 400} {
+			name := fmt.Sprintf("%s-delay-%d", work, ms) // It needs no deleting: it expires.
+			c.declare(name, with(deadLetterTo(work), table{"x-message-ttl": ms, "x-expires": ms + spareMs}))
+			err = errors.Join(err, sender.QueueBind(name, name, delays, false, nil))
+			c.publish(delays, name, text(fmt.Sprint(ms)))
+			holding = append(holding, name)
+		}
+		if !early() {
+			return false
+		}
+		c.ok(err)
+		c.holds(work, "100 400 400")
+		notBefore(t, start, 400)
+		for _, name := range holding {
+			c.awaitUnroutable(name)
+		}
+		return true
+	})
 }
 
 func TestMassTransitSchedulesThroughADelayedExchangeInFrontOfItsEndpoint(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 // openRestartable begins a case on an embedded broker of its own. The function that it returns
 // closes that broker, starts another on the same folder after the downtime, and connects to it.
-func openRestartable(t *testing.T) (c *client, restart func(downtimeMs int) *client) {
+func openRestartable(t *testing.T) (c *client, restart func(downtime ...func()) *client) {
 	t.Helper()
 	if !shared.embedded {
 		t.Skip("only an embedded broker can be restarted")
@@ -25,9 +25,11 @@ func openRestartable(t *testing.T) (c *client, restart func(downtimeMs int) *cli
 		t.Cleanup(func() { must(t, stopThis()) })
 		return (&client{t: t, url: url, names: new([]string)}).connect()
 	}
-	return start(), func(downtimeMs int) *client {
+	return start(), func(downtime ...func()) *client {
 		must(t, stop())
-		letPass(downtimeMs)
+		for _, meanwhile := range downtime {
+			meanwhile()
+		}
 		return start()
 	}
 }
@@ -45,7 +47,7 @@ func TestADurableQueueComesBackWholeWhateverTheDeliveryMode(t *testing.T) {
 	big := c.queue(nil)
 	c.publish("", big, message{Body: large})
 
-	c = restart(0)
+	c = restart()
 	for _, q := range queues {
 		equal(t, "ready", c.inspect(q).Messages, 2)
 		c.send(q, "new")
@@ -66,7 +68,7 @@ func TestDurableTopologyAndItsRulesSurviveARestart(t *testing.T) {
 	c.publish("", q, prioritised("high", 5))
 	c.publish("", q, prioritised("middle", 3))
 
-	c = restart(0)
+	c = restart()
 	c.publish(front, "a.b", headed("skipped", table{"h": 2}))
 	c.publish(front, "a.b", headed("new", table{"h": 1}))
 	c.holds(dead, "high")
@@ -86,7 +88,7 @@ func TestWhatWasTransientOrRemovedStaysGoneAfterARestart(t *testing.T) {
 	c.ok(purging(c, q))
 	c.ok(c.QueueUnbind(q, "k", "amq.direct", nil))
 
-	c = restart(0)
+	c = restart()
 	for _, name := range []string{transientQueue, exclusive, deletedQueue} {
 		c.awaitGone(inspecting, name)
 	}
@@ -102,13 +104,13 @@ func TestPendingMessagesSurviveARestartAndArriveOnce(t *testing.T) {
 	c.holds(q, "before")
 	c.publish(x, "", message{Body: []byte("meanwhile"), DeliveryMode: 1, Headers: table{"x-delay": 500}})
 	start := time.Now()
-	c.publish(x, "", delayed("after", 2500))
+	c.publish(x, "", delayed("after", 1500))
 	c.publish(x, "", delayed("far", tenMinutes))
 
-	c = restart(700)
+	c = restart(func() { letPass(700) })
 	c.holds(q, "meanwhile after")
-	notBefore(t, start, 2500)
-	restart(0).holds(q, "")
+	notBefore(t, start, 1500)
+	restart().holds(q, "")
 }
 
 func TestMessagesThatExpiredInTheDowntimeAreDeadLetteredOnceTopologyIsLoaded(t *testing.T) {
@@ -123,7 +125,7 @@ func TestMessagesThatExpiredInTheDowntimeAreDeadLetteredOnceTopologyIsLoaded(t *
 	c.send(byQueue, "m")
 	c.publish("", byMessage, expiring("m", 500))
 
-	c = restart(700)
+	c = restart(func() { letPass(700) })
 	for _, d := range c.holds(dead, "m m") {
 		hasFields(t, d.Headers, table{"x-first-death-reason": "expired"})
 	}
@@ -132,12 +134,21 @@ func TestMessagesThatExpiredInTheDowntimeAreDeadLetteredOnceTopologyIsLoaded(t *
 }
 
 func TestAQueuesExpiryCountsAfreshFromAStart(t *testing.T) {
-	const expiresMs, downtimeMs = 1500, 1600
 	c, restart := openRestartable(t)
-	q := c.queue(table{"x-expires": expiresMs})
-	start := time.Now()
-	restart(downtimeMs).awaitUnroutable(q)
-	notBefore(t, start, downtimeMs+expiresMs)
+	inTime(t, func(ms int, early func() bool) (stoppedEarly bool) {
+		q := c.queue(table{"x-expires": ms})
+		var start time.Time
+		c = restart(func() {
+			stoppedEarly = early()
+			letPass(ms)
+			start = time.Now()
+		})
+		if stoppedEarly {
+			c.awaitUnroutable(q)
+			notBefore(t, start, int64(ms))
+		}
+		return stoppedEarly
+	})
 }
 
 func TestAMessageThatWaitsForItsRetrySurvivesARestart(t *testing.T) {
@@ -148,7 +159,7 @@ func TestAMessageThatWaitsForItsRetrySurvivesARestart(t *testing.T) {
 	c.ok(d.Reject(true))
 	c.inspect(q) // Its reply shows that the broker has read the reject.
 
-	d = restart(0).holds(q, "m")[0]
+	d = restart().holds(q, "m")[0]
 	notBefore(t, start, 1500)
 	hasFields(t, d.Headers, table{"x-delivery-count": int64(1)})
 }

@@ -160,39 +160,56 @@ func TestAnUnusedQueueExpiresAndItsMessagesAreNotDeadLettered(t *testing.T) {
 }
 
 // checkRenewal uses a queue partway through its life, and wants a whole life to follow.
-func checkRenewal(c *client, args table, use func(*client, string) error) {
+func checkRenewal(c *client, args table, use func(c *client, queue string, args table) error) {
 	c.t.Helper()
-	q := c.queue(args)
-	letPass(300)
-	start := time.Now()
-	c.ok(use(c, q))
-	c.awaitUnroutable(q)
-	notBefore(c.t, start, int64(args["x-expires"].(int)))
+	inTime(c.t, func(ms int, early func() bool) bool {
+		args, user := with(args, table{"x-expires": ms}), c.channel()
+		q := c.queue(args)
+		letPass(200)
+		start := time.Now()
+		err := use(user, q, args)
+		if !early() {
+			return false
+		}
+		c.ok(err)
+		c.awaitUnroutable(q)
+		notBefore(c.t, start, int64(ms))
+		return true
+	})
+}
+
+func redeclaring(c *client, queue string, args table) error {
+	return declaring(true, false, false, args)(c, queue)
 }
 
 func TestUsingAQueueRenewsItsExpiry(t *testing.T) {
-	args := table{"x-expires": 2500}
-	each(t, map[string]func(*client, string) error{
-		"redeclare":       declaring(true, false, false, args),
-		"passive declare": inspecting,
-		"get":             getting,
-	}, func(c *client, use func(*client, string) error) { checkRenewal(c, args, use) })
+	each(t, map[string]func(*client, string, table) error{
+		"redeclare":       redeclaring,
+		"passive declare": func(c *client, q string, _ table) error { return inspecting(c, q) },
+		"get":             func(c *client, q string, _ table) error { return getting(c, q) },
+	}, func(c *client, use func(*client, string, table) error) { checkRenewal(c, nil, use) })
 }
 
 func TestRedeclaringAQuorumQueueRenewsItsExpiry(t *testing.T) {
-	args := quorum(table{"x-expires": 2500})
-	checkRenewal(open(t, differs), args, declaring(true, false, false, args))
+	checkRenewal(open(t, differs), quorum(nil), redeclaring)
 }
 
 func TestAQueueDoesNotExpireWhileItHasAConsumer(t *testing.T) {
 	c := open(t)
-	q := c.queue(table{"x-expires": 1500})
-	in := c.consume(q, nil)
-	letPass(1700)
-	c.send(q, "m")
-	in.gets("m")
-	start := time.Now()
-	c.ok(c.Cancel(in.tag, false))
-	c.awaitUnroutable(q)
-	notBefore(t, start, 1500)
+	inTime(t, func(ms int, early func() bool) bool {
+		q, worker := c.queue(table{"x-expires": ms}), c.channel()
+		deliveries, err := worker.Consume(q, "tag", false, false, false, false, nil)
+		if !early() {
+			return false
+		}
+		c.ok(err)
+		letPass(ms + 200)
+		c.send(q, "m")
+		inbox{t, "tag", deliveries}.gets("m")
+		start := time.Now()
+		c.ok(worker.Cancel("tag", false))
+		c.awaitUnroutable(q)
+		notBefore(t, start, int64(ms))
+		return true
+	})
 }
