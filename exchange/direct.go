@@ -23,7 +23,7 @@ func (d directMatcher[Q]) remove(b *binding[Q]) {
 }
 
 func (d directMatcher[Q]) match(_ *message.Message, out *Routes[Q]) {
-	for _, key := range out.keys {
+	for _, key := range out.Keys {
 		if same := d[string(key)]; same != nil {
 			same.reach(out)
 		}
@@ -51,7 +51,7 @@ func (defaultMatcher[Q]) add(*binding[Q]) error { return errDefaultExchange }
 func (defaultMatcher[Q]) remove(*binding[Q]) {}
 
 func (queues defaultMatcher[Q]) match(_ *message.Message, out *Routes[Q]) {
-	for _, key := range out.keys {
+	for _, key := range out.Keys {
 		if queue := queues[string(key)]; queue != nil {
 			out.reach(queue)
 		}

@@ -29,6 +29,7 @@ const (
 	Topic          = "topic"
 	Headers        = "headers"
 	ConsistentHash = "x-consistent-hash"
+	LocalRandom    = "x-local-random"
 	// DelayedMessage holds messages that have a delay, and otherwise routes as
 	// the type that its x-delayed-type argument names.
 	DelayedMessage = "x-delayed-message"
@@ -73,6 +74,15 @@ type Exchange[Q any] struct {
 	matcher   matcher[Q]
 }
 
+// Unlisted returns a delayed exchange that is in no topology, so that no client
+// can bind or delete it. Routing from it leads to no queue: its owner decides
+// where a message goes that it does not hold.
+func Unlisted[Q any](name string) *Exchange[Q] {
+	x := &Exchange[Q]{spec: Spec{Name: name, Type: DelayedMessage}, delayed: true, matcher: new(fanoutMatcher[Q])}
+	x.endpoint = endpoint[Q]{name: name, exchange: x}
+	return x
+}
+
 // Spec returns the declaration, with its arguments normalized.
 func (x *Exchange[Q]) Spec() Spec { return x.spec }
 
@@ -114,6 +124,8 @@ func (x *Exchange[Q]) configure(resource string) error {
 		x.matcher = new(topicMatcher[Q])
 	case Headers:
 		x.matcher = newHeadersMatcher[Q]()
+	case LocalRandom:
+		x.matcher = new(randomMatcher[Q])
 	case ConsistentHash:
 		x.matcher, err = newHashMatcher[Q](x.spec.Args, resource)
 	}
@@ -123,7 +135,7 @@ func (x *Exchange[Q]) configure(resource string) error {
 // KnownType reports whether there is a type of exchange of that name.
 func KnownType(name string) bool {
 	switch name {
-	case Direct, Fanout, Topic, Headers, ConsistentHash, DelayedMessage:
+	case Direct, Fanout, Topic, Headers, ConsistentHash, LocalRandom, DelayedMessage:
 		return true
 	}
 	return false

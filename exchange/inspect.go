@@ -11,6 +11,9 @@ import (
 // ExchangeCount is the number of exchanges, the built-in ones too.
 func (t *Topology[Q]) ExchangeCount() int { return len(t.exchanges) }
 
+// Unordered walks the exchanges, the built-in ones too.
+func (t *Topology[Q]) Unordered() iter.Seq[*Exchange[Q]] { return maps.Values(t.exchanges) }
+
 // ExchangeNames walks the names of the exchanges.
 func (t *Topology[Q]) ExchangeNames() iter.Seq[string] { return maps.Keys(t.exchanges) }
 

@@ -9,6 +9,8 @@ type Routes[Q any] struct {
 	Queues []Q
 	// Held has each delayed exchange that must hold the message, once.
 	Held []*Exchange[Q]
+	// Keys has the routing key, CC and BCC. They alias the message.
+	Keys [][]byte
 	// MetDelayed reports whether any delayed exchange was reached, held or not.
 	MetDelayed bool
 	// Effort counts the bindings and pattern words that were tried, each of which
@@ -18,7 +20,6 @@ type Routes[Q any] struct {
 	pass      uint64         // stamps what this message has visited
 	matched   bool           // a binding of the exchange in hand has matched
 	exchanges []*Exchange[Q] // reached so far, in order
-	keys      [][]byte       // the routing key, CC and BCC
 
 	// Working space for the matchers.
 	liveNodes, nextNodes []*topicNode[Q]
@@ -40,7 +41,7 @@ func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, ou
 	out.pass = t.pass
 	out.Queues, out.Held, out.exchanges = out.Queues[:0], out.Held[:0], out.exchanges[:0]
 	out.MetDelayed, out.Effort = false, 0
-	out.keys = m.Keys(out.keys[:0])
+	out.Keys = m.Keys(out.Keys[:0])
 
 	out.reach(&from.endpoint)
 	for i := 0; i < len(out.exchanges); i++ {
@@ -53,7 +54,7 @@ func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, ou
 			}
 		}
 		out.matched = false
-		out.Effort += len(out.keys)
+		out.Effort += len(out.Keys)
 		x.matcher.match(m, out)
 		if !out.matched && x.alternate != "" {
 			if alternate := t.exchanges[x.alternate]; alternate != nil {

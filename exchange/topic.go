@@ -91,7 +91,7 @@ func (t *topicMatcher[Q]) remove(b *binding[Q]) {
 }
 
 func (t *topicMatcher[Q]) match(_ *message.Message, out *Routes[Q]) {
-	for _, key := range out.keys {
+	for _, key := range out.Keys {
 		t.matchKey(key, out)
 	}
 }

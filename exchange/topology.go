@@ -2,9 +2,6 @@ package exchange
 
 import (
 	"cmp"
-	"iter"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/duemq/duemq/internal/fifo"
@@ -182,33 +179,4 @@ func (t *Topology[Q]) RemoveQueue(name string) Removed {
 		t.dismiss(queue)
 	}
 	return r.sweep()
-}
-
-// Unordered yields every exchange, without the cost of sorting them.
-func (t *Topology[Q]) Unordered() iter.Seq[*Exchange[Q]] { return maps.Values(t.exchanges) }
-
-// Exchanges yields every exchange, the built-in ones too, in order of name.
-// The topology must not change meanwhile.
-func (t *Topology[Q]) Exchanges() iter.Seq[*Exchange[Q]] {
-	return func(yield func(*Exchange[Q]) bool) {
-		for _, name := range slices.Sorted(maps.Keys(t.exchanges)) {
-			if !yield(t.exchanges[name]) {
-				return
-			}
-		}
-	}
-}
-
-// Bindings yields every binding in order of source, without the implicit ones
-// of the default exchange. The topology must not change meanwhile.
-func (t *Topology[Q]) Bindings() iter.Seq[Binding] {
-	return func(yield func(Binding) bool) {
-		for x := range t.Exchanges() {
-			for _, b := range x.outbound {
-				if !b.member.to.gone && !yield(b.member.describe().Binding) {
-					return
-				}
-			}
-		}
-	}
 }

@@ -26,7 +26,7 @@ func TestRefusalsHaveRabbitMQsKindsAndTextsAndChangeNothing(t *testing.T) {
 	bind := func(b Binding) error { _, err := v.Bind(b); return err }
 	unbind := func(b Binding) error { _, err := v.Unbind(b); return err }
 	remove := func(name string) error { _, err := v.Delete(name, true); return err }
-	state := func() string { return fmt.Sprint(slices.Collect(v.Exchanges()), slices.Collect(v.Bindings())) }
+	state := func() string { return fmt.Sprint(v.Size(), slices.Sorted(v.ExchangeNames())) }
 	before := state()
 
 	const onDefault = "operation not permitted on the default exchange"
@@ -101,7 +101,7 @@ func TestRepeatingOrUndoingNothingIsNoError(t *testing.T) {
 	expect(t, "delete", fmt.Sprint(v.Delete("absent", true)), "{[] []} <nil>")
 	expect(t, "unbind", fmt.Sprint(v.Unbind(Binding{Source: "absent", Destination: "absent"})), "{[] []} <nil>")
 	expect(t, "remove", fmt.Sprint(v.RemoveQueue("absent")), "{[] []}")
-	for x := range v.Exchanges() {
+	for x := range v.Unordered() {
 		expect(t, x.Name()+" is built in", x.Builtin(), x.Name() != "x")
 	}
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -47,6 +48,33 @@ func (a *arguments) integer(name string, lowest, highest int64) int64 {
 		a.refuse(name, "%d is above %d", n, highest)
 	}
 	return n
+}
+
+// unchecked reads an integer that RabbitMQ checks only in a policy. As an argument, any other value counts as none.
+func (a *arguments) unchecked(name string, lowest, highest int64) (n int64, given bool) {
+	v, _ := a.table.Get(name)
+	if a.policy {
+		a.integer(name, lowest, highest)
+	}
+	n, given = v.Int()
+	return n, given && lowest <= n && n <= highest
+}
+
+func (a *arguments) consumerTimeout() int64 {
+	if ms, given := a.unchecked("x-consumer-timeout", 0, message.MaxDelay); given {
+		return ms
+	}
+	return unset
+}
+
+func (a *arguments) deliveryLimit(quorum bool) int64 {
+	switch limit, given := a.unchecked("x-delivery-limit", math.MinInt64, math.MaxInt64); {
+	case given:
+		return max(unset, limit)
+	case quorum:
+		return quorumDeliveryLimit
+	}
+	return unset
 }
 
 func (a *arguments) boolean(name string) bool {

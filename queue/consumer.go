@@ -44,9 +44,10 @@ type tier struct {
 	line     fifo.List[*Consumer]
 }
 
-// Consume adds a consumer.
+// Consume adds a consumer. A quorum-typed queue ignores a wish to be the only one, as in RabbitMQ.
 func (q *Queue) Consume(l *Ledger, sub Subscription) (*Consumer, error) {
 	cs := &q.consumers
+	sub.Exclusive = sub.Exclusive && !q.rules.Quorum
 	if len(cs.all) > 0 && (sub.Exclusive || cs.all[0].Exclusive) || sub.Exclusive && q.rules.SingleActive {
 		return nil, refusal.New(refusal.AccessRefused, "%s in exclusive use", q.spec.Resource())
 	}
@@ -68,6 +69,9 @@ func (q *Queue) Consume(l *Ledger, sub Subscription) (*Consumer, error) {
 	c.wake()
 	return c, nil
 }
+
+// Queue is the queue that the consumer takes from.
+func (c *Consumer) Queue() *Queue { return c.queue }
 
 // Cancel ends deliveries. What the consumer holds stays with its ledger.
 func (c *Consumer) Cancel() {

@@ -22,7 +22,7 @@ type Receipt struct{ at slot }
 // Needed reports whether there is a message behind the receipt.
 func (r Receipt) Needed() bool { return r.at.page != nil }
 
-// Settle must be called once for a receipt that is needed: Acked if the delivery was written, else Failed.
+// Settle must be called once for a receipt that is needed: Acked if the delivery was written, else Lost.
 func (r Receipt) Settle(o Outcome) { r.at.settle(o) }
 
 // Sink is where a ledger's deliveries go.
@@ -94,7 +94,6 @@ func (l *Ledger) deliver(at slot, c *Consumer, autoAck bool) {
 		d.After = 0
 	}
 	d.Left = q.ready
-	q.count().delivered(d.Redelivered)
 	if q.rules.Quorum {
 		d.Returns = at.page.histories[at.index].returns
 		if q.highRun++; at.page.level.priority == 0 {
@@ -107,6 +106,7 @@ func (l *Ledger) deliver(at slot, c *Consumer, autoAck bool) {
 			d.Body = m.Body
 		}
 	}
+	q.count().delivered(d.Redelivered)
 	if q.set.counters.Delivered++; d.Redelivered {
 		q.set.counters.Redelivered++
 	}

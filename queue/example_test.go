@@ -44,11 +44,15 @@ type node struct {
 	bodies *bodies.Store
 }
 
-func openNode() node {
+func openNode(owner queue.Owner) node {
 	st, err := store.Open(store.Options{Dir: "data", FS: vfs.NewMem()})
 	check(err)
+	return nodeOn(st, owner)
+}
+
+func nodeOn(st *store.Store, owner queue.Owner) node {
 	large := bodies.Open(st.Tx())
-	set, err := queue.Open(st.Tx(), large, printer{}, queue.Options{})
+	set, err := queue.Open(st.Tx(), large, owner, queue.Options{})
 	check(err)
 	return node{set, st, large}
 }
@@ -80,7 +84,7 @@ func newMessage(body string, fields wire.Fields) *message.Message {
 
 // A message expires on time although it stands behind one that does not.
 func Example() {
-	n := openNode()
+	n := openNode(printer{})
 	defer n.store.Close()
 	q := n.declare(wire.Table(nil).Append("x-dead-letter-exchange", wire.String("morgue")))
 	n.turn(1000, func() {
@@ -110,7 +114,7 @@ func (discarder) Deliver(*queue.Delivery) {}
 func BenchmarkPushDeliverAck(b *testing.B) {
 	for _, perTurn := range []int{1, 500} {
 		b.Run(fmt.Sprint(perTurn, " a turn"), func(b *testing.B) {
-			n := openNode()
+			n := openNode(printer{})
 			defer n.store.Close()
 			q, ledger, m := n.declare(nil), n.NewLedger(discarder{}), newMessage(string(make([]byte, 256)), wire.Fields{})
 			_, err := q.Consume(ledger, queue.Subscription{})

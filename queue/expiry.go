@@ -8,7 +8,8 @@ import (
 
 // Two kinds of timer make a message expire on time wherever it stands.
 //
-// A queue-wide time to live expires each level in order, so one alarm in RAM, for the earliest head, is enough.
+// The time to live that a queue is declared with expires each level in order, so one alarm in RAM, for the earliest
+// head, is enough.
 //
 // A message's own time to live needs a stored timer. A page has one, for the earliest of its deadlines and retries,
 // and sets it again each time that it fires. Messages that are consumed in time so cost one timer for each page.
@@ -21,11 +22,13 @@ func deadline(stamp, ttl int64) int64 {
 	return stamp + ttl
 }
 
-// ownTTL is the time to live to store with a new message. After a step back of the clock, the queue-wide one would run
-// out before that of the messages ahead, where no alarm looks, so the message takes it as its own.
+// ownTTL is the time to live to store with a new message. It takes the queue's as its own in two cases: if that is a
+// policy's, whose changes must not reach the messages that came before; and after a step back of the clock, when it
+// would run out before that of the messages ahead, where no alarm looks.
 func (l *level) ownTTL(ttl int64) int64 {
-	stamp, wide := l.queue.set.stamp, l.queue.rules.MessageTTL
-	if l.latest = max(l.latest, stamp); stamp < l.latest && wide != unset && (ttl == unset || wide < ttl) {
+	q := l.queue
+	stamp, wide := q.set.stamp, q.rules.MessageTTL
+	if (wide != q.declaredTTL || stamp < l.latest) && wide != unset && (ttl == unset || wide < ttl) {
 		return wide
 	}
 	return ttl
@@ -39,7 +42,7 @@ func (at slot) ownDeadline() int64 {
 }
 
 func (at slot) deadline() int64 {
-	if ttl := at.queue().rules.MessageTTL; ttl != unset {
+	if ttl := at.queue().declaredTTL; ttl != unset {
 		return min(at.ownDeadline(), deadline(at.page.stamp, ttl))
 	}
 	return at.ownDeadline()
@@ -61,7 +64,7 @@ func (q *Queue) expireHead() bool {
 // mortalHead is the head of a level, unless finding it would read a page only for an idle queue to learn what that
 // page's own timer knows.
 func (l *level) mortalHead() (slot, bool) {
-	if q := l.queue; l.ready == 0 || q.rules.MessageTTL == unset && q.consumers.lined == 0 && l.open == nil {
+	if q := l.queue; l.ready == 0 || q.declaredTTL == unset && q.consumers.lined == 0 && l.open == nil {
 		return slot{}, false
 	}
 	return l.head()
@@ -84,7 +87,7 @@ func (q *Queue) rest() {
 		delete(s.queues, q.id)
 		return
 	}
-	if q.rules.MessageTTL != unset {
+	if q.declaredTTL != unset {
 		for _, l := range q.levels {
 			if at, ok := l.mortalHead(); ok {
 				wake = min(wake, at.deadline())

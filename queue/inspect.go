@@ -105,7 +105,8 @@ func (q *Queue) Peek() iter.Seq2[[]byte, bool] {
 					return
 				}
 				for i := range p.entries {
-					if at := (slot{p, i}); at.entry().state == ready && !at.expired() && !yield(at.record(), at.position() < l.delivered) {
+					at := slot{p, i}
+					if at.entry().state == ready && !at.expired() && !yield(at.record(), at.redelivered()) {
 						return
 					}
 				}

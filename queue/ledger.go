@@ -124,7 +124,7 @@ func (l *Ledger) Settle(tags Tags, o Outcome) (left Tags, done bool) {
 	for i, first := l.search(tags.first), true; i < len(l.holdings) && l.holdings[i].tag <= tags.last; i++ {
 		if h := l.holdings[i]; h.page != nil && h.promised == 0 {
 			if !first && l.set.tx.Spent() {
-				if o == Returned || o == Failed {
+				if o != Acked && o != Discarded {
 					l.refilling = h.page.level.queue
 					l.refilling.refills++
 				}

@@ -86,16 +86,21 @@ func (l *level) tally(s state, sign, size int64) {
 	l.bytes += sign * size
 }
 
+// append adds a message with the time to live that is to be stored with it.
 func (l *level) append(m *message.Message, ttl int64) slot {
 	size := m.Size()
 	if l.open == nil || !l.open.fits(size) {
 		l.closePage()
+		if q := l.queue; q.rules.Quorum && l.priority == 0 {
+			q.levels[0].closePage() // so that a high page which precedes this one has no later message
+		}
 		l.open = newPage(l)
 		l.pages[l.tail] = l.open
 		l.tail++
 	}
 	l.tally(ready, 1, int64(m.BodySize))
-	return l.open.append(m, size, l.ownTTL(ttl))
+	l.latest = max(l.latest, l.open.stamp)
+	return l.open.append(m, size, ttl)
 }
 
 // closePage ends the open page, if there is one.
@@ -158,8 +163,7 @@ func (l *level) rewind(p *page) {
 // is sent. The stored mark runs ahead in growing strides, so that a consumer that works through a backlog one message
 // at a time does not wait for a sync each time.
 func (l *level) markDelivered(at slot) (redelivered bool, batch uint64) {
-	here := at.position()
-	redelivered = here < l.delivered
+	here, redelivered := at.position(), at.redelivered()
 	l.delivered = max(l.delivered, here+1)
 	if here >= l.mark {
 		reach := at.page.number + 1 + l.markStride

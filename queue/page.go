@@ -47,6 +47,7 @@ type page struct {
 	number uint64
 	batch  uint64 // the batch that made it, or 0 if it was read from the store
 	stamp  int64  // when its messages arrived
+	serial uint64 // orders the pages of one stamp; 0 if it was read from the store
 
 	data      []byte // nil while it is not cached; only ever appended to, since deliveries share it
 	entries   []entry
@@ -68,7 +69,8 @@ type page struct {
 // newPage opens a page, with room for as much as the level's last one took.
 func newPage(l *level) *page {
 	s := l.queue.set
-	p := &page{level: l, number: l.tail, batch: s.tx.Number(), stamp: s.stamp}
+	s.pagesMade++
+	p := &page{level: l, number: l.tail, batch: s.tx.Number(), stamp: s.stamp, serial: s.pagesMade}
 	p.data, p.entries = make([]byte, 0, l.lastPageBytes), make([]entry, 0, l.lastPageEntries)
 	p.data = binary.AppendUvarint(p.data, uint64(p.stamp))
 	p.touch()
@@ -77,6 +79,11 @@ func newPage(l *level) *page {
 
 func (p *page) set() *Set      { return p.level.queue.set }
 func (p *page) name() pageName { return p.level.name(p.number) }
+
+// precedes reports whether the page is known to have been opened before another.
+func (p *page) precedes(other *page) bool {
+	return p.stamp < other.stamp || p.stamp == other.stamp && p.serial < other.serial
+}
 
 // entryHeadBytes is the most that precedes a record in the data.
 const entryHeadBytes = 2 * binary.MaxVarintLen64

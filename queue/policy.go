@@ -12,6 +12,7 @@ const argPrefix = "x-"
 // policyKey says how a key of a policy applies.
 type policyKey struct {
 	lowerHolds bool // against an argument, which otherwise wins
+	quorumWins bool // on a quorum-typed queue it wins over the argument
 	zeroIsNone bool
 	quorumOnly bool
 }
@@ -19,7 +20,7 @@ type policyKey struct {
 var policyKeys = map[string]policyKey{
 	"max-length":              {lowerHolds: true},
 	"max-length-bytes":        {lowerHolds: true},
-	"overflow":                {},
+	"overflow":                {quorumWins: true},
 	"message-ttl":             {lowerHolds: true},
 	"expires":                 {lowerHolds: true},
 	"dead-letter-exchange":    {},
@@ -68,37 +69,37 @@ func NewPolicy(name, resource string, definition wire.Table) (*Policy, error) {
 func (p *Policy) Suits(q *Queue) bool { return q.rules.Quorum || !p.quorumOnly }
 
 // over returns the arguments that a queue would need to behave, by itself, as it does under the policy.
-func (p *Policy) over(args wire.Table) wire.Table {
+func (p *Policy) over(q *Queue) wire.Table {
+	args := q.spec.Args
 	if p == nil {
 		return args
 	}
 	for name, v := range p.args.All() {
 		own, has := args.Get(string(name))
-		if !has || policyKeys[string(name[len(argPrefix):])].beats(v, own) {
+		k := policyKeys[string(name[len(argPrefix):])]
+		if !has || k.lowerHolds && k.limit(v) < k.limit(own) || k.quorumWins && q.rules.Quorum {
 			args = args.With(string(name), v)
 		}
 	}
 	return args
 }
 
-// beats reports whether the policy's value holds against the queue's own.
-func (k policyKey) beats(v, own wire.Value) bool { return k.lowerHolds && k.limit(v) < k.limit(own) }
-
-// limit makes no limit higher than any. A negative value means none, and for some keys so does 0.
+// limit makes no limit higher than any. What is negative or no integer means none, and for some keys so does 0.
 func (k policyKey) limit(v wire.Value) uint64 {
-	n, _ := v.Int()
-	if n < 0 || n == 0 && k.zeroIsNone {
+	n, ok := v.Int()
+	if !ok || n < 0 || n == 0 && k.zeroIsNone {
 		return math.MaxUint64
 	}
 	return uint64(n)
 }
 
-// SetPolicy puts the queue under a policy, or under none if p is nil. The new rules reach the messages that it has.
+// SetPolicy puts the queue under a policy, or under none if p is nil. The new rules reach the messages that it has,
+// except that each keeps the deadline that it got on arrival.
 func (q *Queue) SetPolicy(p *Policy) {
 	if p == q.policy || q.deleted {
 		return
 	}
-	old, a := q.rules, arguments{table: p.over(q.spec.Args)} // both sides have been checked
+	old, a := q.rules, arguments{table: p.over(q)} // both sides have been checked
 	q.policy, q.rules = p, a.rules()
 	if retry := &q.rules.Retry; retry.MaxMs < retry.MinMs {
 		// One bound is an argument and the other the policy's, and the argument wins.

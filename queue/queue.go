@@ -33,11 +33,12 @@ type Queue struct {
 	spec  Spec
 	rules Rules // by its arguments and its policy
 
-	policy *Policy
+	policy      *Policy
+	declaredTTL int64 // by its arguments alone, so it is the same for every message that it will ever have
 
 	levels            []*level // highest priority first
 	ready, readyBytes int64
-	highRun           int // how many messages in a row came from the highest level
+	highRun           int // how many high messages in a row a quorum-typed queue has delivered
 
 	meter     meter
 	consumers consumers
@@ -84,12 +85,13 @@ func (q *Queue) Force(m *message.Message) {
 	// A time to live of 0 means now or never, so such a message cannot wait for Tend.
 	var taker *Consumer
 	if ttl == 0 || q.rules.MessageTTL == 0 {
-		if q.dispatch(); q.ready == 0 {
+		if q.dispatch(); q.ready == 0 || q.declaredTTL == 0 { // there, whatever is ahead has expired
 			taker = q.nextConsumer()
 		}
 	}
 	q.set.bodies.Retain(m)
-	at := q.level(q.priorityOf(m)).append(m, ttl)
+	l := q.level(q.priorityOf(m))
+	at := l.append(m, l.ownTTL(ttl))
 	if taker != nil {
 		taker.ledger.deliver(at, taker, taker.AutoAck)
 	}
@@ -98,7 +100,15 @@ func (q *Queue) Force(m *message.Message) {
 	q.attend()
 }
 
-// A quorum-typed queue has two priorities, whatever it is declared with, and serves them two to one.
+// Keep adds a message at the tail of a queue that holds it on another broker's behalf. Its expiration and its priority
+// are for that broker to act on, and count for nothing here. m is copied.
+func (q *Queue) Keep(m *message.Message) {
+	q.set.bodies.Retain(m)
+	q.level(0).append(m, unset)
+}
+
+// A quorum-typed queue has two priorities, whatever it is declared with. It serves them two to one, except that no
+// normal message overtakes a high one.
 const (
 	quorumHighPriority = 5
 	quorumHighRun      = 2
@@ -124,10 +134,13 @@ func (q *Queue) level(priority uint8) *level {
 
 // head is the message that leaves next, if there is one and this turn can find it.
 func (q *Queue) head() (slot, bool) {
-	if q.rules.Quorum && q.highRun >= quorumHighRun {
-		if normal := q.levels[len(q.levels)-1]; normal.ready > 0 {
-			return normal.head()
+	if q.highRun >= quorumHighRun && len(q.levels) > 1 && q.levels[0].ready > 0 && q.levels[1].ready > 0 {
+		high, foundHigh := q.levels[0].head()
+		normal, foundNormal := q.levels[1].head()
+		if !foundHigh || !foundNormal || high.page.precedes(normal.page) {
+			return high, foundHigh && foundNormal
 		}
+		return normal, true
 	}
 	for _, l := range q.levels {
 		if l.ready > 0 {

@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/duemq/duemq/internal/message"
+import (
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/timewheel"
+)
 
 // Outcome is what a consumer did with a message that it held.
 type Outcome uint8
@@ -10,7 +13,8 @@ const (
 	Acked     Outcome = iota + 1
 	Discarded         // rejected or nacked without requeue
 	Returned          // nacked with requeue, or recovered
-	Failed            // rejected with requeue, or its channel was lost
+	Failed            // rejected with requeue
+	Lost              // its channel was lost, which is a failure too
 )
 
 // Retry says which requeued messages wait before they are ready again.
@@ -20,7 +24,7 @@ type Retry struct {
 }
 
 func (r Retry) covers(o Outcome) bool {
-	return o == Returned && r.AfterReturned || o == Failed && r.AfterFailed
+	return o == Returned && r.AfterReturned || o != Returned && r.AfterFailed
 }
 
 // settle ends a consumer's hold on a message.
@@ -40,7 +44,7 @@ func (at slot) settle(o Outcome) {
 
 func (at slot) requeue(o Outcome) {
 	q, h := at.queue(), at.page.histories[at.index]
-	if h.returns++; o == Failed {
+	if h.returns++; o != Returned {
 		h.failures++
 	}
 	retry := q.rules.Retry
@@ -57,9 +61,27 @@ func (at slot) requeue(o Outcome) {
 		h.retryAt = min(q.set.stamp+min(wait, retry.MaxMs), at.deadline())
 		at.page.remember(at.index, h)
 		at.become(waiting)
+	case q.rules.Quorum && q.rules.DeliveryLimit == unset && o != Lost:
+		at.moveToTail(h)
 	default:
 		at.become(ready)
 	}
+}
+
+// moveToTail requeues a message behind the others, with its deadline and its history. RabbitMQ's quorum queues do that
+// when no delivery limit would stop one that always fails from holding up the rest.
+func (at slot) moveToTail(h history) {
+	q, m, ttl := at.queue(), at.message(), int64(unset)
+	if m == nil {
+		return
+	}
+	if end := at.deadline(); end != timewheel.Never {
+		ttl = max(1, end-q.set.stamp)
+	}
+	at.become(gone) // a body that is stored apart passes to the copy
+	moved := at.page.level.append(m, ttl)
+	moved.page.remember(moved.index, h)
+	q.attend()
 }
 
 // endWait puts a message that has waited for its retry back in its place.

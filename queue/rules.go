@@ -73,19 +73,16 @@ func (a *arguments) rules() Rules {
 		Overflow:        Overflow(a.choice("x-overflow", "drop-head", "reject-publish", "reject-publish-dlx")),
 		MessageTTL:      a.integer("x-message-ttl", 0, message.MaxTTL),
 		Expires:         a.integer("x-expires", 1, message.MaxTTL),
-		DeliveryLimit:   max(unset, a.integer("x-delivery-limit", math.MinInt64, math.MaxInt64)),
-		ConsumerTimeout: a.integer("x-consumer-timeout", 0, message.MaxDelay),
+		ConsumerTimeout: a.consumerTimeout(),
 		Retry:           a.retry(),
 	}
 	r.DeadLetterExchange, r.HasDeadLetterExchange = a.name("x-dead-letter-exchange")
 	r.DeadLetterKey, r.HasDeadLetterKey = a.name("x-dead-letter-routing-key")
-	if r.Quorum && !a.has("x-delivery-limit") {
-		r.DeliveryLimit = quorumDeliveryLimit
-	}
+	r.DeliveryLimit = a.deliveryLimit(r.Quorum)
 	// These change nothing: every queue pages to disk, and dead-letters exactly once.
 	a.choice("x-queue-mode", "default", "lazy")
 	a.choice("x-dead-letter-strategy", "at-most-once", "at-least-once")
-	a.choice("x-queue-leader-locator", "client-local", "balanced", "random", "least-leaders")
+	a.choice("x-queue-leader-locator", "client-local", "balanced", "random", "least-leaders", "min-masters")
 	a.integer("x-quorum-initial-group-size", 1, math.MaxInt64)
 	a.integer("x-queue-version", 1, 2)
 	return r
@@ -161,6 +158,6 @@ func (sub *Subscription) ReadArgs(args wire.Table, q *Queue) error {
 	if a.has("x-priority") {
 		sub.Priority = a.integer("x-priority", math.MinInt64, math.MaxInt64)
 	}
-	sub.TimeoutMs = max(0, a.integer("x-consumer-timeout", 0, message.MaxDelay))
+	sub.TimeoutMs = max(0, a.consumerTimeout())
 	return a.err
 }

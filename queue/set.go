@@ -74,6 +74,7 @@ type Set struct {
 	behind    bool // the wheel has timers due that this turn did not get to
 
 	cache       cache
+	pagesMade   uint64
 	dirtyPages  []*page
 	dirtyLevels []*level
 	key, value  []byte
@@ -109,7 +110,7 @@ func (s *Set) Create(spec Spec, rules Rules) *Queue { return s.Restore(s.ids.Nex
 // Restore brings a queue back with the messages that are stored under its ID.
 func (s *Set) Restore(id uint64, spec Spec, rules Rules) *Queue {
 	q := s.queue(id)
-	q.spec, q.rules, q.deleted = spec, rules, false
+	q.spec, q.rules, q.declaredTTL, q.deleted = spec, rules, rules.MessageTTL, false
 	q.Renew()
 	return q
 }

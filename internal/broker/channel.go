@@ -58,7 +58,7 @@ func (ch *Channel) Close() {
 		ch.rollback()
 		return true
 	})
-	ch.settleAll(ch.ledger.All(), queue.Failed)
+	ch.settleAll(ch.ledger.All(), queue.Lost)
 }
 
 func (ch *Channel) cancelConsumers() (done bool) {

@@ -8,13 +8,15 @@ import (
 	"github.com/duemq/duemq/queue"
 )
 
-// Qos sets the prefetch: of the channel's consumers together, or of each consumer to come.
+// Qos sets the prefetch: of the channel's consumers together, or of each consumer to come. As in RabbitMQ, the second
+// lifts the first, so a client that wants both must set that one last.
 func (ch *Channel) Qos(prefetch int, global bool) {
 	if global {
 		ch.ledger.SetPrefetch(prefetch)
 		return
 	}
 	ch.prefetch = prefetch
+	ch.ledger.SetPrefetch(0)
 	if ch.session.client.QosReachesConsumers {
 		for _, c := range ch.ledger.Consumers() {
 			c.SetPrefetch(prefetch)

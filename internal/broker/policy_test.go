@@ -70,16 +70,26 @@ func TestALowerLimitByPolicyDeadLettersTheHeadAtOnceAndOutlivesAPowerCut(t *test
 
 func TestTheLowerLimitHoldsAndOtherwiseTheArgumentWins(t *testing.T) {
 	r, _ := simFilled(t, simArgs("x-queue-type", "quorum", "x-max-length", 5, "x-max-length-bytes", 900, "x-message-ttl", 7000,
-		"x-delivery-limit", -1, "x-overflow", "reject-publish", "x-dead-letter-exchange", "own", "x-delayed-retry-min", 40), 0)
-	r.setPolicy("max-length", 9, "max-length-bytes", 100, "message-ttl", 8000, "expires", 5000, "delivery-limit", 50, "overflow", "drop-head",
+		"x-delivery-limit", -1, "x-dead-letter-exchange", "own", "x-delayed-retry-min", 40), 0)
+	r.setPolicy("max-length", 9, "max-length-bytes", 100, "message-ttl", 8000, "expires", 5000, "delivery-limit", 50,
 		"dead-letter-exchange", "other", "dead-letter-routing-key", "key", "consumer-timeout", 60, "delayed-retry-type", "failed", "delayed-retry-min", 10)
 	want := queue.Rules{
-		Quorum: true, MaxLength: 5, MaxBytes: 100, MessageTTL: 7000, Expires: 5000, DeliveryLimit: 50, Overflow: queue.RejectPublish,
+		Quorum: true, MaxLength: 5, MaxBytes: 100, MessageTTL: 7000, Expires: 5000, DeliveryLimit: 50,
 		DeadLetterExchange: "own", DeadLetterKey: "key", HasDeadLetterExchange: true, HasDeadLetterKey: true,
 		ConsumerTimeout: 60, Retry: queue.Retry{AfterFailed: true, MinMs: 40, MaxMs: 40},
 	}
 	if got := *r.queue("q").Rules(); got != want {
 		t.Errorf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+func TestAPolicysOverflowWinsOverTheArgumentOnlyOnAQuorumQueue(t *testing.T) {
+	for kind, want := range map[string]queue.Overflow{queue.Classic: queue.DropHead, queue.Quorum: queue.RejectPublish} {
+		r, _ := simFilled(t, simArgs("x-queue-type", kind, "x-overflow", "drop-head"), 0)
+		r.setPolicy("overflow", "reject-publish")
+		if got := r.queue("q").Rules().Overflow; got != want {
+			t.Errorf("a %s queue has overflow %d, not %d", kind, got, want)
+		}
 	}
 }
 
@@ -93,19 +103,26 @@ func TestAPolicyCannotLiftAConsumerTimeoutNorCutARetryThatAnArgumentAsksFor(t *t
 	}
 }
 
-func TestANewTTLCountsFromEachMessagesArrivalAndEndsWithItsPolicy(t *testing.T) {
-	r, c := simFilled(t, nil, 2)
-	for range 2 {
-		r.pass(time.Minute)
-		c.publish("", "q", simSmall)
-	}
-	r.setPolicy("message-ttl", 90_000)
-	r.expectReady("q", 2)
-	r.pass(30 * time.Second)
-	r.expectReady("q", 1)
-	r.clearPolicy("p")
+func TestAMessageKeepsTheTTLOfThePolicyThatItArrivedUnder(t *testing.T) {
+	r, c := simFilled(t, simArgs("x-message-ttl", 7_200_000), 1)
 	r.pass(time.Hour)
-	r.expectReady("q", 1)
+	for _, ttl := range []int{90_000, 30_000, 60_000} {
+		r.setPolicy("message-ttl", ttl)
+		c.publish("", "q", simSmall)
+		r.rest()
+	}
+	r.clearPolicy("p")
+	r.rest()
+	r.cutPower()
+	r.start()
+	for ready := int64(4); ready > 1; ready-- {
+		r.pass(30*time.Second - time.Millisecond)
+		r.expectReady("q", ready)
+		r.pass(time.Millisecond)
+		r.expectReady("q", ready-1)
+	}
+	r.pass(time.Hour)
+	r.expectReady("q", 0)
 }
 
 func TestExpiryByPolicyStartsAfreshAndStops(t *testing.T) {

@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -57,19 +60,32 @@ func (ch *Channel) addressReply(m *message.Message) error {
 	return nil
 }
 
-// answer delivers a message of the default exchange if its key is the address of an asker.
-func (v *vhost) answer(m *message.Message) bool {
-	ch := v.askers[string(m.RoutingKey)]
-	if ch == nil || ch.session.deliveryBacklog() > replyDropBytes {
-		return false
+// answer delivers a message that the default exchange has just routed to the askers whose addresses are among its keys,
+// and reports whether it has such a key. As in RabbitMQ, a reply counts as routed even if its asker has gone.
+func (v *vhost) answer(m *message.Message) (isReply bool) {
+	keys := v.core.routes.Keys
+	for i, key := range keys {
+		if len(key) == len(replyQueue) || !isReplyAddress(key) {
+			continue
+		}
+		isReply = true
+		if ch := v.askers[string(key)]; ch != nil && !slices.ContainsFunc(keys[:i], func(k []byte) bool { return bytes.Equal(k, key) }) {
+			ch.deliverReply(m)
+		}
 	}
-	v.core.bodies.Load(m)
+	return isReply
+}
+
+func (ch *Channel) deliverReply(m *message.Message) {
+	if ch.session.deliveryBacklog() > replyDropBytes {
+		return
+	}
+	ch.session.core.bodies.Load(m)
 	e := Event{Kind: Deliver, Channel: ch.number, Consumer: ch.asker.tag, Tag: ch.ledger.NextTag(), record: m.Append(nil)}
 	if m.BodyRef != 0 {
 		e.body = m.Body
 	}
 	ch.session.emit(&e, 0)
-	return true
 }
 
 // describeAsker answers a declare of a reply address, by which a server learns whether its client is still there.

@@ -93,7 +93,7 @@ func (v *vhost) publish(who *auth.Identity, x *entrance, m *message.Message, fro
 		return unrouted, err
 	}
 	c.counters.Published++
-	if c.timing.DelayMs > 0 && !c.routes.MetDelayed {
+	if c.timing.Holds() && !c.routes.MetDelayed {
 		v.noteMisplacedDelay(x)
 	}
 	result := v.carry(x, m, from)
@@ -108,7 +108,8 @@ func (v *vhost) noteMisplacedDelay(x *entrance) {
 	v.core.counters.MisplacedDelays++
 	if !x.WarnedOfDelay {
 		x.WarnedOfDelay = true
-		v.core.log.Warn("x-delay is ignored: the message reached no x-delayed-message exchange", "vhost", v.name, "exchange", x.Name())
+		v.core.log.Warn("x-delay is ignored, like every scheduling header: the message reached no x-delayed-message exchange",
+			"vhost", v.name, "exchange", x.Name())
 	}
 }
 
@@ -118,7 +119,7 @@ func (v *vhost) carry(x *entrance, m *message.Message, from origin) fate {
 	if c.timing.HasHeaders {
 		m = m.WithoutScheduling()
 	}
-	if len(c.routes.Queues)+len(c.routes.Held) > 0 || x.Name() == "" && v.answer(m) {
+	if x.Name() == "" && v.answer(m) || len(c.routes.Queues)+len(c.routes.Held) > 0 {
 		result = accepted
 	}
 	var spent bool
@@ -158,7 +159,7 @@ func (v *vhost) forward(exchangeName string, m *message.Message, from origin) {
 		v.park(exchangeName, scheduler.BadDelay, "", m)
 		return
 	}
-	if v.carry(x, m, from) == unrouted && (x.Name() != "" || !isReplyAddress(m.RoutingKey)) {
+	if v.carry(x, m, from) == unrouted {
 		v.park(exchangeName, scheduler.NoRoute, "", m)
 	}
 }

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"math"
 	"strings"
 	"testing"
 )
@@ -68,6 +69,10 @@ func TestGoodQueueArgumentsAreAcceptedAndCanBeRedeclared(t *testing.T) {
 		"the default mode":               {"x-queue-mode": "default", "x-queue-version": 2},
 		"an absent dead-letter exchange": {"x-dead-letter-exchange": unique(), "x-dead-letter-routing-key": "k"},
 		"a consumer timeout":             {"x-consumer-timeout": tenMinutes},
+		"an endless consumer timeout":    {"x-consumer-timeout": int64(math.MaxInt64)},
+		"a consumer timeout as a string": {"x-consumer-timeout": "600000"},
+		"a delivery limit as a string":   quorum(table{"x-delivery-limit": "5"}),
+		"an old leader locator":          {"x-queue-leader-locator": "min-masters"},
 		"unknown arguments":              {"x-unheard-of": 1, "team": table{"name": "billing"}},
 		"the quorum arguments": quorum(table{
 			"x-delivery-limit": 5, "x-quorum-initial-group-size": 3, "x-queue-leader-locator": "balanced",

@@ -49,6 +49,17 @@ func TestAGlobalPrefetchIsSharedByTheChannelAndAppliesAtOnce(t *testing.T) {
 	c.holds(b, "5")
 }
 
+func TestAPrefetchForEachConsumerLiftsAGlobalOne(t *testing.T) {
+	each(t, bothTypes, func(c *client, args table) {
+		q := c.queue(args)
+		c.send(q, "1 2 3 4")
+		c.ok(c.Qos(1, 0, true))
+		c.ok(c.Qos(3, 0, false))
+		c.consume(q, nil).gets("1 2 3")
+		c.awaitReady(q, 1)
+	})
+}
+
 func TestGetAndAutoAckIgnoreThePrefetch(t *testing.T) {
 	each(t, map[string]bool{"for each consumer": false, "global": true}, func(c *client, global bool) {
 		q := c.queue(nil)

@@ -16,6 +16,7 @@ func TestADeliveryLimitOfNAllowsOneMoreDeliveryThanN(t *testing.T) {
 		"a limit of 0":      {table{"x-delivery-limit": 0}, 1},
 		"a limit of 2":      {table{"x-delivery-limit": 2}, 3},
 		"the default of 20": {nil, 21},
+		"a string is none":  {table{"x-delivery-limit": "2"}, 21},
 	}, func(c *client, r row) {
 		q, dead := c.deadLettering(quorum(r.args))
 		c.send(q, "m")
@@ -137,6 +138,17 @@ func TestAMessageThatWaitsForItsRetryHoldsUpNoOther(t *testing.T) {
 	c.send(q, "failed next")
 	c.ok(c.get(q).Reject(true))
 	c.holds(q, "next")
+}
+
+func TestAQueueWhoseMessageWaitsForItsRetryIsNotEmpty(t *testing.T) {
+	checkMistakes(t, func(c *client) string {
+		q := c.queue(table{"x-delayed-retry-type": "all", "x-delayed-retry-min": tenMinutes})
+		c.send(q, "m")
+		c.ok(c.get(q).Reject(true))
+		return q
+	}, map[string]mistake{
+		"if-empty": {deleting(false, true), refusal{406, queueDelete, "queue '$' in vhost '/' not empty"}},
+	}, differs)
 }
 
 func TestBadRetryArgumentsAreRefused(t *testing.T) {

@@ -26,14 +26,28 @@ func TestADirectReplyReachesTheChannelThatAsked(t *testing.T) {
 	otherReplies.gets("theirs")
 }
 
-func TestADirectReplyWithNoTakerIsDropped(t *testing.T) {
+func TestADirectReplyGoesOnceToEveryAskerAndQueueAmongItsKeys(t *testing.T) {
+	c := open(t)
+	other, audit := c.channel(), c.queue(nil)
+	replies, otherReplies := c.consumeAutoAck(replyTo), other.consumeAutoAck(replyTo)
+	address := c.request()
+	c.publish("", address, headed("copied", table{"CC": []any{audit, address}, "BCC": []any{other.request()}}))
+	c.send(address, "next")
+	replies.gets("copied next")
+	otherReplies.gets("copied")
+	c.holds(audit, "copied")
+}
+
+func TestADirectReplyWithNoTakerIsDroppedAndNotReturned(t *testing.T) {
 	c := open(t)
 	asker := c.channel()
 	asker.consumeAutoAck(replyTo)
 	address := asker.request()
 	c.ok(asker.Close())
 	c.awaitGone(inspecting, address)
-	equal(t, "acked", c.offer("", address, false, text("late")), true)
+	returns := c.returns()
+	equal(t, "acked", c.offer("", address, true, text("late")), true)
+	equal(t, "returns", len(returns), 0)
 }
 
 func TestMistakesWithDirectReplyToAreRefused(t *testing.T) {

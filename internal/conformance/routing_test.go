@@ -239,3 +239,19 @@ func TestAConsistentHashBindingKeyMustBeAWeight(t *testing.T) {
 		"zero":   {weight("0"), refusal{406, queueBind, "The binding key must be greater than 0"}},
 	})
 }
+
+func TestALocalRandomExchangeGivesEachMessageToOneOfItsQueues(t *testing.T) {
+	const messages = 60
+	c := open(t)
+	x := c.exchange("x-local-random", nil)
+	a, b, deleted := c.boundQueue(x, ""), c.boundQueue(x, ""), c.boundQueue(x, "")
+	c.deleteQueue(deleted)
+	for range messages {
+		c.post(x, "any", message{})
+	}
+	c.publish(x, "", message{})
+	eventually(t, "every message", func() bool { return c.inspect(a).Messages+c.inspect(b).Messages == messages+1 })
+	equal(t, "both got some", min(c.inspect(a).Messages, c.inspect(b).Messages) > 0, true)
+	_ = c.QueueBind(a, "k", x, false, nil)
+	c.refused(refusal{406, queueBind, "Non empty binding 'k' key not permitted"})
+}

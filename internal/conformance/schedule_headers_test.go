@@ -54,11 +54,13 @@ func TestAnUnusableSchedulingHeaderIsRefusedByNameAndValue(t *testing.T) {
 		shown  string
 	}
 	each(t, map[string]row{
-		"a time in words":   {"x-opt-delivery-time", "soon", "soon"},
-		"a boolean key":     {"x-schedule-key", true, "true"},
-		"an unknown choice": {"x-schedule-on-conflict", "merge", "merge"},
-		"a choice, no key":  {"x-schedule-on-conflict", "keep", "keep"},
-		"a table to cancel": {"x-schedule-cancel", table{}, "table"},
+		"a time in words":        {"x-opt-delivery-time", "soon", "soon"},
+		"a boolean key":          {"x-schedule-key", true, "true"},
+		"an unknown choice":      {"x-schedule-on-conflict", "merge", "merge"},
+		"a choice, no key":       {"x-schedule-on-conflict", "keep", "keep"},
+		"an empty key to cancel": {"x-schedule-cancel", "", "no key"},
+		"a null key to cancel":   {"x-schedule-cancel", nil, "no key"},
+		"a table to cancel":      {"x-schedule-cancel", table{}, "table"},
 	}, func(c *client, r row) {
 		x, _ := c.delayLine()
 		publisher := c.channel()

@@ -20,7 +20,8 @@ const (
 var schedulingHeaders = []string{headerDeliveryTime, HeaderKey, HeaderOnConflict, HeaderCancel}
 
 // Timing is what a message's headers ask of a delayed exchange. A header that
-// is null or "" asks nothing.
+// is null or "" asks nothing, but such a cancel is refused: the command would be
+// delivered as a message.
 type Timing struct {
 	DelayMs int64
 	Due     int64 // by the delay or the delivery time; with neither, now
@@ -54,7 +55,9 @@ func (m *Message) Timing(now int64) (t Timing, err error) {
 			t.Key, err = readKey(HeaderKey, v)
 		case HeaderCancel:
 			t.HasHeaders = true
-			t.Cancel, err = readKey(HeaderCancel, v)
+			if t.Cancel, err = readKey(HeaderCancel, v); err == nil && t.Cancel == nil {
+				err = badHeader(HeaderCancel, v, "is no key; give the key of the messages to cancel")
+			}
 		case HeaderOnConflict:
 			t.HasHeaders, err = true, t.readOnConflict(v)
 		}

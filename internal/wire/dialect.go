@@ -5,6 +5,9 @@ const (
 	// they may use.
 	Dialect = "4.2.0"
 
+	// DefaultExchange is what people and the HTTP APIs call the exchange whose name is "".
+	DefaultExchange = "amq.default"
+
 	// MaxPropertiesBytes is what a content header frame holds after its class, weight and body size. AMQP cannot split
 	// that frame, so no consumer could receive more.
 	MaxPropertiesBytes = DefaultFrameMax - FrameOverhead - 12
