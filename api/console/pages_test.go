@@ -116,7 +116,7 @@ func TestAnEmptyBrokerShowsHowToSendTheFirstMessage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	v := r.logIn("guest")
-	v.get("/").has("Send your first message", "curl -u guest -X PUT "+r.web.URL+"/api/queues/%2F/reminders", "curl -u guest "+r.web.URL+"/v1/messages")
+	v.get("/").has("Send your first message", `"x-delayed-message", durable=True`, "curl -u guest -X PUT "+r.web.URL+"/api/queues/%2F/reminders", "curl -u guest "+r.web.URL+"/v1/messages")
 	proxied := must(http.NewRequest(http.MethodGet, r.web.URL, nil))
 	proxied.Header.Set("X-Forwarded-Proto", "https")
 	v.do(proxied).has("curl -u guest https://")
