@@ -35,14 +35,9 @@ type api struct {
 	gate   *gate.Gate
 }
 
-// New returns the routes. The server keeps out other sites' pages.
-func New(b *broker.Broker, version string, log *slog.Logger) *chi.Mux {
-	return NewInCluster(b, nil, version, log)
-}
-
-// NewInCluster is New for a broker that leads a cluster. With a nil member it is New.
-func NewInCluster(b *broker.Broker, member *cluster.Node, version string, log *slog.Logger) *chi.Mux {
-	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), gate: gate.New(b, log)}
+// New returns the routes. The member is nil on a single node. The server keeps out other sites' pages.
+func New(b *broker.Broker, door *gate.Gate, member *cluster.Node, version string, log *slog.Logger) *chi.Mux {
+	a := &api{broker: b, log: log, router: chi.NewRouter(), bodies: newBodyReader(bodyPatience), gate: door}
 	a.router.Use(a.limitBodyTime)
 	a.huma = newHuma(a.router, version)
 	a.serveMessages()

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/api/rest"
 )
 
@@ -20,7 +21,8 @@ func BenchmarkSchedule(b *testing.B) {
 		{"batch of 500", "/v1/messages/batch", batch(slices.Repeat([]string{message}, 500)...)},
 	} {
 		b.Run(load.name, func(b *testing.B) {
-			handler := rest.New(startServer(b).Broker(), "", slog.Default())
+			broker := startServer(b).Broker()
+			handler := rest.New(broker, gate.New(broker, slog.Default()), nil, "", slog.Default())
 			model := httptest.NewRequest(http.MethodPost, load.path, strings.NewReader(load.body))
 			model.RemoteAddr, model.Host = "127.0.0.1:1", "localhost"
 			model.SetBasicAuth("guest", "guest")

@@ -52,7 +52,7 @@ func mount(c Config, b *broker.Broker) *site {
 	door := gate.New(b, c.Log)
 	s := newSite()
 	s.add(management.New(b, door, c.describe(), c.Log), "/api", "/api/*")
-	s.add(rest.NewInCluster(b, c.member, version.Number(), c.Log), "/*")
+	s.add(rest.New(b, door, c.member, version.Number(), c.Log), "/*")
 	s.add(metrics.New(c.metricSources(b, metrics.Guard(door))), "/metrics")
 	s.add(console.New(console.Options{Broker: b, Gate: door, Version: version.Number(), Log: c.Log, Cluster: c.member.Status}), "/", "/ui", "/ui/*")
 	return s
