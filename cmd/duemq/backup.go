@@ -9,6 +9,7 @@ import (
 
 	"github.com/duemq/duemq/internal/backup"
 	"github.com/duemq/duemq/internal/client"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/server"
 )
 
@@ -55,7 +56,7 @@ func (c *restoreCommand) Run(ctx context.Context, streams client.Streams) error 
 	}
 	outcome := "is whole."
 	if !c.Verify {
-		outcome = "is restored. Start a broker on it with: duemq serve --data-dir " + client.ShellWord(c.DataDir)
+		outcome = "is restored. Start a broker on it with: duemq serve --data-dir " + phrase.ShellWord(c.DataDir)
 	}
 	_, err = fmt.Fprintln(streams.Out, "The backup of", m.Created.Local().Format(time.RFC3339), client.Printable(outcome))
 	return err

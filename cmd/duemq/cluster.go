@@ -7,6 +7,7 @@ import (
 	"github.com/duemq/duemq/internal/client"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/config"
+	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -82,6 +83,6 @@ func (c *clusterDetach) Run(streams client.Streams) error {
 	if err := cluster.Detach(store.Options{Dir: c.DataDir}); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintln(streams.Out, client.Printable("The folder is now a single node's. Start it with: duemq serve --data-dir "+client.ShellWord(c.DataDir)))
+	_, err := fmt.Fprintln(streams.Out, client.Printable("The folder is now a single node's. Start it with: duemq serve --data-dir "+phrase.ShellWord(c.DataDir)))
 	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"unicode"
@@ -123,14 +124,20 @@ func TestRescheduleAndFireTakeAKeyThatNamesOneMessage(t *testing.T) {
 	term.expectBodies("tail q --count 1", "mine")
 }
 
-func TestAFailureToConnectBlamesOnlyWhatCanBeTheCause(t *testing.T) {
-	term := newTerminal(t)
-	web, queues := term.broker.HTTPAddr().String(), term.broker.AMQPAddr().String()
-	if o := term.fails("list --url guest:wrong@"+web, `refused the login of "guest"`); strings.Contains(o.err, "own machine") {
-		t.Errorf("on the broker's own machine it says %q", o.err)
+func TestTheCommandsOfTheREADMEDeliverOneMessageAndCancelAnother(t *testing.T) {
+	page, err := os.ReadFile("../../README.md")
+	if err != nil {
+		t.Fatal(err)
 	}
-	term.fails("tail q --url guest:wrong@"+web+" --amqp-url "+queues, "before the host in --url")
-	term.fails("tail q --amqp-url guest:wrong@"+queues, "before the host in --amqp-url")
+	term, out := newTerminal(t), ""
+	for line := range strings.Lines(strings.ReplaceAll(string(page), "--delay 3s", "--delay 3ms")) {
+		if command, ok := strings.CutPrefix(line, "duemq "); ok && !strings.HasPrefix(command, "serve") {
+			out += term.ok(command).out
+		}
+	}
+	if !strings.Contains(out, "reminders  Stand up\n") || !strings.HasSuffix(out, "Go home\nCancelled 1 pending message.\n") {
+		t.Errorf("they print\n%s", out)
+	}
 }
 
 func TestParkedMessagesAreListedReplayedAndDiscarded(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -26,7 +27,6 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	shown := address.Scheme + "://" + address.Host
 	connection, err := amqp.DialConfig(address.String(), amqp.Config{
 		Vhost: vhost, TLSClientConfig: c.tls.Clone(),
 		Dial: func(network, host string) (net.Conn, error) {
@@ -37,19 +37,8 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 			return socket, socket.SetDeadline(time.Now().Add(amqpTimeout)) // lifted when the handshake is done
 		},
 	})
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return nil, fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --amqp-url or DUEMQ_AMQP_URL", shown, dial.Err)
-	}
-	switch refused, _ := errors.AsType[*amqp.Error](err); {
-	case errors.Is(err, amqp.ErrCredentials) && address.User == c.login: // it was taken from there
-		return nil, loginRefused(address, c.login, "--url or DUEMQ_URL")
-	case errors.Is(err, amqp.ErrCredentials):
-		return nil, loginRefused(address, address.User, "--amqp-url or DUEMQ_AMQP_URL")
-	case errors.Is(err, amqp.ErrVhost) || (refused != nil && refused.Code == amqp.NotAllowed):
-		return nil, fmt.Errorf("%s refused the vhost (%w); check --vhost", shown, reason(err))
-	case err != nil:
-		return nil, cmp.Or(tlsFailure(shown, err),
-			fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port%s", shown, reason(err), certificateHint(address)))
+	if err != nil {
+		return nil, c.dialFailure(address, err)
 	}
 	s := &session{connection: connection}
 	if s.channel, err = connection.Channel(); err != nil {
@@ -57,6 +46,25 @@ func (c *Client) dial(ctx context.Context, vhost string) (*session, error) {
 		return nil, reason(err)
 	}
 	return s, nil
+}
+
+// dialFailure says what to do about a connection that did not come about.
+func (c *Client) dialFailure(address *url.URL, err error) error {
+	shown := address.Scheme + "://" + address.Host
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return fmt.Errorf("cannot reach a broker at %s (%w); start one with `duemq serve`, or give its address with --amqp-url or DUEMQ_AMQP_URL", shown, dial.Err)
+	}
+	switch refused, _ := errors.AsType[*amqp.Error](err); {
+	case errors.Is(err, amqp.ErrCredentials) && address.User == c.login: // it was taken from there
+		return loginRefused(address, c.login, "--url or DUEMQ_URL")
+	case errors.Is(err, amqp.ErrCredentials):
+		return loginRefused(address, address.User, "--amqp-url or DUEMQ_AMQP_URL")
+	case errors.Is(err, amqp.ErrVhost) || (refused != nil && refused.Code == amqp.NotAllowed):
+		return fmt.Errorf("%s refused the vhost (%w); check --vhost", shown, reason(err))
+	default:
+		return cmp.Or(tlsFailure(shown, err),
+			fmt.Errorf("cannot speak AMQP with %s (%w); check that --amqp-url or DUEMQ_AMQP_URL has the broker's AMQP port%s", shown, reason(err), certificateHint(address)))
+	}
 }
 
 // close waits for the broker's answer, by when it has taken every ack.

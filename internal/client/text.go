@@ -92,6 +92,3 @@ func exchangeLabel(name string) string {
 	}
 	return name
 }
-
-// ShellWord is phrase.ShellWord.
-func ShellWord(name string) string { return phrase.ShellWord(name) }

@@ -2,10 +2,10 @@ package client
 
 import (
 	"encoding/json"
-	"net/url"
 	"strings"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	"pgregory.net/rapid"
 )
 
@@ -34,10 +34,24 @@ func TestPrintableJSONHasTheSameValueAndNoControlCharacter(t *testing.T) {
 	})
 }
 
-func TestGuestOnAnotherMachineIsToldThatItCannotLogInThere(t *testing.T) {
-	err := loginRefused(&url.URL{Scheme: "http", Host: "broker.example:15672"}, url.User("guest"), "--url")
-	if !strings.Contains(err.Error(), "only from the broker's own machine") {
-		t.Errorf("got %v", err)
+func TestARefusedLoginIsBlamedOnlyOnWhatCanBeTheCause(t *testing.T) {
+	for config, want := range map[Config]string{
+		{URL: "localhost:15672"}:          `"guest"; put the right USER:PASSWORD@ before the host in --url`,
+		{AMQPURL: "127.0.0.1:1"}:          `"guest"; put the right USER:PASSWORD@ before the host in --url`,
+		{AMQPURL: "ann:pw@example.com:1"}: `"ann"; put the right USER:PASSWORD@ before the host in --amqp-url`,
+		{URL: "example.com:15672"}:        "only from the broker's own machine",
+	} {
+		c, err := New(config, Streams{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		address, err := c.amqpAddress()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := c.dialFailure(address, amqp.ErrCredentials); !strings.Contains(got.Error(), want) {
+			t.Errorf("%+v gives %v", config, got)
+		}
 	}
 }
 
