@@ -8,6 +8,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/phrase"
 )
 
@@ -72,7 +73,7 @@ func (v *visit) guide() *guide {
 	if v.isSecure() {
 		origin = "https://" + v.r.Host
 	}
-	if v.vhost != broker.DefaultVHost {
+	if v.vhost != catalog.DefaultVHost {
 		vhost, _ := json.Marshal(v.vhost) // a string always has a JSON form
 		inVHost = `"vhost": ` + string(vhost) + ", "
 	}

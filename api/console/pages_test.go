@@ -16,6 +16,8 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -43,9 +45,9 @@ func TestEveryLinkLeadsToAPageAndEveryNameStaysText(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.fill(markup + "/../\xff\u202e %2F?a=b#+ ")
-	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: markup, Description: markup}))
+	must(r.broker.PutVHost(t.Context(), auth.System, catalog.VHost{Name: markup, Description: markup}))
 	r.addUser(markup, auth.Permission{VHost: markup, Read: markup})
-	must(r.broker.PutPolicy(t.Context(), auth.System, broker.Policy{
+	must(r.broker.PutPolicy(t.Context(), auth.System, policy.Policy{
 		VHost: "/", Name: markup, Pattern: "img", Definition: wire.Table(nil).Append("max-length", wire.Int64(9)),
 	}))
 	r.addBridge("legacy")
@@ -101,7 +103,7 @@ func TestAUserLearnsNothingOfAnotherVHost(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.fill("secret")
-	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: "own"}))
+	must(r.broker.PutVHost(t.Context(), auth.System, catalog.VHost{Name: "own"}))
 	r.addUser("tenant", auth.Permission{VHost: "own", Configure: ".*", Write: ".*", Read: ".*"})
 	v := r.logIn("tenant")
 	v.post("/ui/queues/new", "name", "jobs").has("Created the queue.")
@@ -169,7 +171,7 @@ func TestParkedMessagesAndAlarmsShowOnEveryPage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.park(request("amq.direct", "nowhere", "", 0))
-	must(r.broker.PutVHost(t.Context(), auth.System, broker.VHost{Name: "other"}))
+	must(r.broker.PutVHost(t.Context(), auth.System, catalog.VHost{Name: "other"}))
 	v := r.logIn("guest")
 	r.disk.full.Store(true)
 	r.eventually("the alarm was raised", func() bool { return len(r.broker.Alarms()) > 0 })

@@ -7,8 +7,8 @@ import (
 	"strconv"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -18,19 +18,19 @@ func (c *console) servePolicies() {
 	s := section{c, "policies", func(v *visit) error { return cmp.Or(v.who.NeedTag(auth.Policymaker), insideVHost(v)) }}
 	s.get(policiesPath, listPolicies)
 	s.form("/ui/policies/new", showNewPolicy, createPolicy)
-	s.form("/ui/policy", withPolicy(showPolicy), withPolicy(func(v *visit, p broker.Policy) error { return v.putPolicy(p.Name) }))
+	s.form("/ui/policy", withPolicy(showPolicy), withPolicy(func(v *visit, p policy.Policy) error { return v.putPolicy(p.Name) }))
 	s.form("/ui/policy/delete", withPolicy(askToDeletePolicy), deletePolicy)
 }
 
-func (v *visit) findPolicy(name string) (broker.Policy, error) {
+func (v *visit) findPolicy(name string) (policy.Policy, error) {
 	all, err := v.broker.Policies(v.ctx, v.who, v.vhost)
-	if i := slices.IndexFunc(all, func(p broker.Policy) bool { return p.Name == name }); i >= 0 {
+	if i := slices.IndexFunc(all, func(p policy.Policy) bool { return p.Name == name }); i >= 0 {
 		return all[i], nil
 	}
-	return broker.Policy{}, cmp.Or(err, refusal.Missing("policy", name, v.vhost))
+	return policy.Policy{}, cmp.Or(err, refusal.Missing("policy", name, v.vhost))
 }
 
-func withPolicy(h func(*visit, broker.Policy) error) handler {
+func withPolicy(h func(*visit, policy.Policy) error) handler {
 	return func(v *visit) error {
 		p, err := v.findPolicy(v.name("name"))
 		if err != nil {
@@ -45,13 +45,13 @@ func listPolicies(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return render(v, "policies", "Policies", pageOf(v, all, func(p broker.Policy) string { return p.Name }))
+	return render(v, "policies", "Policies", pageOf(v, all, func(p policy.Policy) string { return p.Name }))
 }
 
 // The template's data says whether the policy is new.
 func showNewPolicy(v *visit) error { return render(v, "policy", "New policy", true) }
 
-func showPolicy(v *visit, p broker.Policy) error {
+func showPolicy(v *visit, p policy.Policy) error {
 	definition, err := json.MarshalIndent(definitions.Arguments(p.Definition), "", "  ")
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func createPolicy(v *visit) error {
 
 func (v *visit) putPolicy(name string) error {
 	f := v.form
-	p := broker.Policy{
+	p := policy.Policy{
 		VHost: v.vhost, Name: name, Pattern: unspell(f.text("pattern")), ApplyTo: f.text("apply_to"),
 		Priority: int(f.integer("priority")), Definition: f.table("definition"),
 	}
@@ -81,7 +81,7 @@ func (v *visit) putPolicy(name string) error {
 	return v.done(err, v.link(policiesPath), "The policy "+spell(name)+" is in force.")
 }
 
-func askToDeletePolicy(v *visit, p broker.Policy) error {
+func askToDeletePolicy(v *visit, p policy.Policy) error {
 	return v.ask(question{
 		Title: "Delete this policy?", Consequence: "What it matched falls back at once to the next policy that matches, or to its own arguments.",
 		Facts:  []fact{{Name: "Policy", Value: spell(p.Name)}, {Name: "Pattern", Value: spell(p.Pattern)}},

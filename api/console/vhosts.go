@@ -3,6 +3,7 @@ package console
 import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/refusal"
 )
@@ -40,7 +41,7 @@ func listVHosts(v *visit) error {
 func showNewVHost(v *visit) error { return render(v, "vhost_new", "New virtual host", struct{}{}) }
 
 func createVHost(v *visit) error {
-	h := broker.VHost{Name: v.form.required("name"), Description: v.form.text("description"), DefaultQueueType: v.form.text("queue_type")}
+	h := catalog.VHost{Name: v.form.required("name"), Description: v.form.text("description"), DefaultQueueType: v.form.text("queue_type")}
 	switch {
 	case v.form.err != nil:
 		return v.form.err

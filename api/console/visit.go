@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -30,8 +30,8 @@ type visit struct {
 	section string
 	session *session
 	who     *auth.Identity
-	vhosts  []broker.VHost // those that the user sees
-	vhost   string         // the chosen one of them; "" if there are none
+	vhosts  []catalog.VHost // those that the user sees
+	vhost   string          // the chosen one of them; "" if there are none
 }
 
 func (c *console) newVisit(w http.ResponseWriter, r *http.Request) *visit {
@@ -66,7 +66,7 @@ func (v *visit) chooseVHost() (err error) {
 		return err
 	}
 	for _, h := range v.vhosts {
-		if v.vhost == "" || v.who.Enters(h.Name) && (h.Name == broker.DefaultVHost || !v.who.Enters(v.vhost)) {
+		if v.vhost == "" || v.who.Enters(h.Name) && (h.Name == catalog.DefaultVHost || !v.who.Enters(v.vhost)) {
 			v.vhost = h.Name
 		}
 	}
@@ -81,7 +81,7 @@ func (v *visit) chooseVHost() (err error) {
 }
 
 func (v *visit) sees(vhost string) bool {
-	return slices.ContainsFunc(v.vhosts, func(h broker.VHost) bool { return h.Name == vhost })
+	return slices.ContainsFunc(v.vhosts, func(h catalog.VHost) bool { return h.Name == vhost })
 }
 
 // errOutside stands in for a page about a vhost in which the user has no permissions.

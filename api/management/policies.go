@@ -1,8 +1,8 @@
 package management
 
 import (
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/definitions"
+	"github.com/duemq/duemq/internal/policy"
 )
 
 func (a *api) servePolicies() {
@@ -14,7 +14,7 @@ func (a *api) servePolicies() {
 		if err != nil {
 			return err
 		}
-		return showFirst(r, policies, func(p broker.Policy) bool { return p.Name == r.name("policy") }, definitions.PolicyOf)
+		return showFirst(r, policies, func(p policy.Policy) bool { return p.Name == r.name("policy") }, definitions.PolicyOf)
 	})
 	a.put(one, a.putPolicy)
 	a.delete(one, func(r *request) error {

@@ -2,7 +2,7 @@ package management
 
 import (
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/definitions"
 	"github.com/duemq/duemq/queue"
 )
@@ -42,7 +42,7 @@ func (a *api) vhosts(r *request) (infos []vhostInfo, err error) {
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]broker.VHost, len(vhosts))
+	byName := make(map[string]catalog.VHost, len(vhosts))
 	for _, v := range vhosts {
 		byName[v.Name] = v
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 )
 
@@ -138,7 +139,7 @@ func (r *retryable) check(c *call) error {
 }
 
 func (m *newMessage) request(r *broker.Request, who *auth.Identity) (err error) {
-	r.VHost, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, broker.DefaultVHost), string(m.Key), m.IdempotencyKey
+	r.VHost, r.Key, r.IdempotencyKey = cmp.Or(m.VHost, catalog.DefaultVHost), string(m.Key), m.IdempotencyKey
 	if err = cmp.Or(checkName("vhost", m.VHost), checkName("idempotency_key", m.IdempotencyKey)); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/server"
 )
 
@@ -98,7 +99,7 @@ func (r *rig) must(err error) {
 func (r *rig) broker() *broker.Broker { return r.server.Broker() }
 
 func (r *rig) addVHost(name string) {
-	_, err := r.broker().PutVHost(r.Context(), auth.System, broker.VHost{Name: name})
+	_, err := r.broker().PutVHost(r.Context(), auth.System, catalog.VHost{Name: name})
 	r.must(err)
 }
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 )
 
 func TestABadDefinitionIsRefusedByNameAndWithoutThePassword(t *testing.T) {
@@ -50,7 +50,7 @@ func TestABadDefinitionIsRefusedByNameAndWithoutThePassword(t *testing.T) {
 
 func TestABridgeGoesWithItsVHost(t *testing.T) {
 	r := newRig(t)
-	_, err := r.local.PutVHost(t.Context(), auth.System, broker.VHost{Name: "shop"})
+	_, err := r.local.PutVHost(t.Context(), auth.System, catalog.VHost{Name: "shop"})
 	must(t, err)
 	r.call("PUT /v1/bridges/orders", strings.Replace(r.definition(r.link.uri()), "{", `{"vhost": "shop",`, 1), http.StatusCreated)
 	r.call("GET /v1/bridges/orders", "", http.StatusNotFound)

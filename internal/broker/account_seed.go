@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -51,8 +52,8 @@ func (c *core) seedAccounts(o AccountOptions) error {
 	c.putUser(first)
 	if seeded {
 		c.succeedGuest(name)
-	} else if c.vhosts[DefaultVHost] != nil {
-		c.grantAll(name, DefaultVHost)
+	} else if c.vhosts[catalog.DefaultVHost] != nil {
+		c.grantAll(name, catalog.DefaultVHost)
 	}
 	return nil
 }

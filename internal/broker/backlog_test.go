@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -37,7 +38,7 @@ func TestNewerMessagesDoNotOvertakeARequeueThatSpansTurns(t *testing.T) {
 		first.publish("", "q", []byte(strconv.Itoa(i)))
 	}
 	r.rest()
-	second := r.connect(DefaultVHost)
+	second := r.connect(catalog.DefaultVHost)
 	r.rest()
 	first.lose()
 	second.consume("q", 0, true)
@@ -47,7 +48,7 @@ func TestNewerMessagesDoNotOvertakeARequeueThatSpansTurns(t *testing.T) {
 
 // expiring fills a queue with messages whose deadlines are scattered over its pages, and which dead-letter into "q".
 func expiring(r *simRig, count int) *simClient {
-	c := r.connect(DefaultVHost)
+	c := r.connect(catalog.DefaultVHost)
 	c.declareQueue("q", nil)
 	c.declareQueue("waiting", simArgs("x-dead-letter-exchange", "", "x-dead-letter-routing-key", "q"))
 	for i := range count {

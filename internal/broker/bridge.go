@@ -12,14 +12,13 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/refusal"
-	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
 
 const (
-	bridgeKind = "g"
 	// BridgePrefix starts the exchange name under which a bridge's messages are pending or parked. No client can
 	// declare such a name.
 	BridgePrefix = "amq.bridge."
@@ -113,10 +112,10 @@ func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
 	}
 	if br == nil {
 		br = v.addBridge(spec, v.core.queues.Create)
-	} else if !slices.Equal(br.record(spec), br.record(br.link.BridgeSpec)) {
+	} else if !br.record(spec).Equal(br.record(br.link.BridgeSpec)) {
 		br.define(spec)
 	}
-	v.core.tx.Put(v.key(bridgeKind, spec.Name), br.record(spec))
+	v.records.PutBridge(br.record(spec))
 	return br.status(), nil
 }
 
@@ -138,28 +137,31 @@ func (br *bridge) define(spec BridgeSpec) {
 	nudge(br.vhost.core.bridges.changed)
 }
 
-func (br *bridge) record(spec BridgeSpec) []byte {
-	record := store.AppendBytes(store.AppendBytes(store.AppendUints(nil, br.queue.ID(), uint64(len(spec.URIs))), spec.Queue), spec.Exchange)
+func (br *bridge) record(spec BridgeSpec) catalog.Bridge {
+	record := catalog.Bridge{VHost: spec.VHost, Name: spec.Name, QueueID: br.queue.ID(), Queue: spec.Queue, Exchange: spec.Exchange}
 	for _, address := range spec.URIs {
-		record = store.AppendBytes(record, address.Reveal())
+		record.URIs = append(record.URIs, address.Reveal())
 	}
 	return record
 }
 
 func (c *core) loadBridges() {
 	c.bridges = bridges{byName: map[bridgeName]*bridge{}, changed: make(chan struct{}, 1)}
-	for key, value := range c.definitions(bridgeKind) {
-		queueID, uris := value.Uint(), value.Uint()
-		spec := BridgeSpec{VHost: string(key.Bytes()), Name: string(key.Bytes()), Queue: string(value.Bytes()), Exchange: string(value.Bytes())}
-		for range min(uris, maxBridgeURIs) {
-			address, err := remote.ParseAddress(string(value.Bytes()))
-			c.tx.Check(err)
+	c.tx.Check(catalog.EachBridge(c.tx.Pebble(), func(record catalog.Bridge) error {
+		spec := BridgeSpec{VHost: record.VHost, Name: record.Name, Queue: record.Queue, Exchange: record.Exchange}
+		for _, uri := range record.URIs {
+			address, err := remote.ParseAddress(uri)
+			if err != nil {
+				return err
+			}
 			spec.URIs = append(spec.URIs, address)
 		}
-		if v, err := c.findVHost(spec.VHost); c.tx.Check(cmp.Or(err, spec.check())) {
-			v.addBridge(spec, func(s queue.Spec, r queue.Rules) *queue.Queue { return c.queues.Restore(queueID, s, r) })
+		v, err := c.findVHost(spec.VHost)
+		if err = cmp.Or(err, spec.check()); err == nil {
+			v.addBridge(spec, func(s queue.Spec, r queue.Rules) *queue.Queue { return c.queues.Restore(record.QueueID, s, r) })
 		}
-	}
+		return err
+	}))
 }
 
 // bridgeAt returns the bridge whose messages wait under an exchange name, or nil.

@@ -75,7 +75,7 @@ func (br *bridge) remove() {
 	v := br.vhost
 	br.removed = true
 	br.queue.Delete()
-	v.core.tx.Remove(v.key(bridgeKind, br.link.Name))
+	v.records.RemoveBridge(br.link.Name)
 	delete(v.core.bridges.byName, bridgeName{v.name, br.entrance.Name()})
 	nudge(v.core.bridges.changed)
 }

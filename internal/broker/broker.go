@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
@@ -49,6 +50,8 @@ type Broker struct {
 	core  *core
 	store *store.Store
 	now   func() time.Time
+	// started is the first reading of the clock. Later ones are measured from it by their monotonic part.
+	started time.Time
 
 	mu    sync.Mutex
 	inbox []arrival
@@ -83,8 +86,8 @@ func newBroker(st *store.Store, o Options) (b *Broker, err error) {
 	if o.Now == nil {
 		o.Now = time.Now
 	}
-	b = &Broker{store: st, now: o.Now, nudged: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
-	b.core, err = openCore(st, o)
+	b = &Broker{store: st, now: o.Now, started: o.Now(), nudged: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
+	b.core, err = openCore(st, o, b.started)
 	return b, err
 }
 
@@ -170,7 +173,8 @@ func (b *Broker) turn() error {
 	clear(arrived)
 	b.spare = arrived
 	// The clock is read after the commands are taken, so no delay starts before its message has arrived.
-	return b.core.turn(b.now())
+	now := b.now()
+	return b.core.turn(now, now.Sub(b.started))
 }
 
 func nudge(c chan<- struct{}) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -100,4 +102,45 @@ func (c *core) answerCalls() {
 	}
 	clear(c.answered)
 	c.answered = c.answered[:0]
+}
+
+// chore runs a step in each turn, within the allowance of calls, until it is done. Nobody waits for it.
+func (c *core) chore(step func() (done bool)) {
+	c.calls.Push(&call{done: make(chan struct{}), run: func(*core) error {
+		if step() {
+			return nil
+		}
+		return errAgain
+	}})
+}
+
+// survey runs a walk of any length on the loop, as a coroutine that gives way whenever a turn's allowance is spent. The
+// walk calls step for each thing that it looks at. The state may change during a step, and after one that reports
+// false the walk must return without touching it.
+func (b *Broker) survey(ctx context.Context, walk func(c *core, step func() bool) error) error {
+	var (
+		running sync.Mutex // the caller may give up while the loop is in the walk
+		state   *core
+		result  error
+	)
+	resume, stop := iter.Pull(func(pause func(struct{}) bool) {
+		result = walk(state, func() bool {
+			state.tx.Spend(0)
+			return !state.tx.Spent() || pause(struct{}{})
+		})
+	})
+	defer func() {
+		running.Lock()
+		defer running.Unlock()
+		stop()
+	}()
+	return b.do(ctx, func(c *core) error {
+		running.Lock()
+		defer running.Unlock()
+		state = c
+		if _, paused := resume(); paused {
+			return errAgain
+		}
+		return result
+	})
 }

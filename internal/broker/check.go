@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
-
-// definitionKinds is every kind of stored definition.
-var definitionKinds = []string{vhostKind, exchangeKind, queueKind, bindingKind, policyKind, userKind, permissionKind, bridgeKind}
 
 // Report is what Check has found.
 type Report struct {
@@ -40,25 +37,7 @@ func Check(ctx context.Context, o store.Options, progress func(bytes int)) (repo
 }
 
 func audit(a *store.Audit) (r Report) {
-	r.Holdings, r.Queued, r.LargeBodies = scheduler.Check(a), queue.Check(a), bodies.Check(a)
-	vhosts := map[string]bool{}
-	a.Each(store.Definitions, "definition", func(key, _ []byte) error {
-		r.Definitions++
-		names := store.Record{Rest: key[store.PrefixBytes:]}
-		kind, name := string(names.Bytes()), string(names.Bytes())
-		if !slices.Contains(definitionKinds, kind) {
-			return errors.New("it is of no known kind")
-		}
-		if kind != userKind {
-			vhosts[name] = vhosts[name] || kind == vhostKind
-		}
-		return names.Err()
-	})
-	for name, defined := range vhosts {
-		if !defined {
-			a.Fault("vhost %q is gone, but not all that was defined in it", name)
-		}
-	}
+	r.Holdings, r.Queued, r.LargeBodies, r.Definitions = scheduler.Check(a), queue.Check(a), bodies.Check(a), catalog.Check(a)
 	r.Faults = a.Finish()
 	return r
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -63,7 +65,7 @@ func (d desk) fillDefinitions() {
 	address, err := remote.ParseAddress("amqp://relay:secret@127.0.0.1:1/")
 	d.must(err)
 	answer(d, func(ctx context.Context) (bool, error) {
-		return d.broker.PutVHost(ctx, auth.System, VHost{Name: "shop", Description: "The shop", Tags: []string{"live"}, DefaultQueueType: "quorum"})
+		return d.broker.PutVHost(ctx, auth.System, catalog.VHost{Name: "shop", Description: "The shop", Tags: []string{"live"}, DefaultQueueType: "quorum"})
 	})
 	answer(d, func(ctx context.Context) (bool, error) {
 		return d.broker.PutUser(ctx, auth.System, auth.User{Name: "app", Tags: []auth.Tag{auth.Policymaker}, PasswordHash: fixtureHash})
@@ -72,7 +74,7 @@ func (d desk) fillDefinitions() {
 		return d.broker.PutPermission(ctx, auth.System, auth.Permission{User: "app", VHost: "shop", Configure: "^c", Write: "^w", Read: "^r"})
 	})
 	answer(d, func(ctx context.Context) (bool, error) {
-		return d.broker.PutPolicy(ctx, auth.System, Policy{VHost: DefaultVHost, Name: "short", Pattern: "^q$", Priority: 3, Definition: simArgs("max-length", 99)})
+		return d.broker.PutPolicy(ctx, auth.System, policy.Policy{VHost: catalog.DefaultVHost, Name: "short", Pattern: "^q$", Priority: 3, Definition: simArgs("max-length", 99)})
 	})
 	answer(d, func(ctx context.Context) (BridgeStatus, error) {
 		status, _, err := d.broker.PutBridge(ctx, auth.System, BridgeSpec{VHost: "shop", Name: "old", URIs: []remote.Address{address}, Queue: "in", Exchange: "out"})
@@ -94,17 +96,17 @@ func (d desk) fillScheduler() {
 	})
 	answer(d, func(ctx context.Context) (RecurringStatus, error) {
 		status, _, err := d.broker.PutRecurring(ctx, auth.System, Recurring{
-			VHost: DefaultVHost, Name: "yearly", Cron: "0 9 1 6 *", Timezone: "UTC", Exchange: "a", Message: d.request("a", "recurring", 0).Message,
+			VHost: catalog.DefaultVHost, Name: "yearly", Cron: "0 9 1 6 *", Timezone: "UTC", Exchange: "a", Message: d.request("a", "recurring", 0).Message,
 		})
 		return status, err
 	})
-	c := d.connect(DefaultVHost)
+	c := d.connect(catalog.DefaultVHost)
 	c.declareDelayed("unbound")
 	c.publish("unbound", "", []byte("parked"), "x-delay", 1)
 }
 
 func (d desk) fillQueues() {
-	c := d.connect(DefaultVHost)
+	c := d.connect(catalog.DefaultVHost)
 	send := func(name string, body []byte, fields wire.Fields) {
 		c.commands().Publish(c.channel, d.message("", name, fields, body), true)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
@@ -70,7 +71,7 @@ func (d desk) expectFixture() {
 
 func (d desk) takeAll(name string) (taken []string) {
 	for _, m := range answer(d, func(ctx context.Context) ([]QueuedMessage, error) {
-		return d.broker.GetMessages(ctx, auth.System, DefaultVHost, name, 10, queue.Acked)
+		return d.broker.GetMessages(ctx, auth.System, catalog.DefaultVHost, name, 10, queue.Acked)
 	}) {
 		taken = append(taken, string(m.Body))
 	}
@@ -99,11 +100,11 @@ func (d desk) expectFixtureScheduler() {
 	moved := answer(d, func(ctx context.Context) (Pending, error) { return d.broker.Get(ctx, auth.System, again[1].ID) })
 	d.expect("the moved message's time", moved.DeliverAt, timeOf(fixtureStartMs+2*dayMs))
 	keyed := answer(d, func(ctx context.Context) (Page[Pending], error) {
-		return d.broker.List(ctx, auth.System, Filter{VHost: DefaultVHost, Key: "order-1"}, Paging{})
+		return d.broker.List(ctx, auth.System, Filter{VHost: catalog.DefaultVHost, Key: "order-1"}, Paging{})
 	})
 	d.expect("the keyed message", keyed.Messages[0].ID, again[0].ID)
 	parked := answer(d, func(ctx context.Context) (Page[Parked], error) {
-		return d.broker.ListParked(ctx, auth.System, ParkedFilter{VHost: DefaultVHost}, Paging{})
+		return d.broker.ListParked(ctx, auth.System, ParkedFilter{VHost: catalog.DefaultVHost}, Paging{})
 	}).Messages[0]
 	d.expect("the parked message", []any{string(parked.Message.Body), parked.Reason}, []any{"parked", scheduler.NoRoute})
 }
@@ -137,7 +138,7 @@ func TestTheFixturesHoldEveryKeySpaceAndKindOfDefinition(t *testing.T) {
 	}
 	for _, set := range [][2][]string{
 		{spaces, declared(t, "../store/*.go", `Space = '(.)'`)},
-		{kinds, declared(t, "*.go", `[a-z]Kind +?= "(.)"`)},
+		{kinds, declared(t, "../catalog/*.go", `[a-z]Kind +?= "(.)"`)},
 	} {
 		if got := slices.Compact(slices.Sorted(slices.Values(set[0]))); len(got) == 0 || !slices.Equal(got, set[1]) {
 			t.Errorf("the fixtures hold %v, and the source declares %v", got, set[1])

@@ -8,6 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -35,7 +36,7 @@ func TestCloseWaitsForAListingThatIsStillReading(t *testing.T) {
 	if err := errors.Join(err, <-closed); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := b.List(t.Context(), auth.System, Filter{VHost: DefaultVHost}, Paging{}); !errors.Is(err, ErrStopped) {
+	if _, err := b.List(t.Context(), auth.System, Filter{VHost: catalog.DefaultVHost}, Paging{}); !errors.Is(err, ErrStopped) {
 		t.Errorf("a listing after Close got %v", err)
 	}
 }

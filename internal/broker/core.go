@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
@@ -29,17 +30,14 @@ type core struct {
 	queues    *queue.Set
 	scheduler *scheduler.Scheduler
 	vhosts    map[string]*vhost
+	defined   catalog.Size // of all vhosts together
 	counters  Counters
 	accounts  accounts
 	bridges   bridges
 	limits
 	alarms
 
-	now   int64 // rounded down to the millisecond
-	stamp int64 // rounded up
-
-	topologies topologies
-
+	clock
 	router
 	calls    fifo.List[*call]
 	answered []*call
@@ -48,7 +46,7 @@ type core struct {
 	draining bool
 }
 
-func openCore(st *store.Store, o Options) (c *core, err error) {
+func openCore(st *store.Store, o Options, now time.Time) (c *core, err error) {
 	c = &core{store: st, tx: st.Tx(), log: o.Log, bodies: bodies.Open(st.Tx()), vhosts: map[string]*vhost{}}
 	if err := c.openLimits(&o); err != nil {
 		return nil, err
@@ -61,21 +59,15 @@ func openCore(st *store.Store, o Options) (c *core, err error) {
 	if c.scheduler, err = scheduler.Open(c.tx, c.bodies, c, o.Scheduler); err != nil {
 		return nil, err
 	}
-	c.setTime(o.Now())
+	c.setTime(now, 0)
 	c.checkAlarms()
-	c.loadDefinitions()
+	c.loadVHosts()
 	if err := c.loadAccounts(o.Accounts); err != nil {
 		return nil, err
 	}
 	c.loadBridges()
 	c.queues.Start()
 	return c, c.tx.Commit()
-}
-
-func (c *core) setTime(now time.Time) {
-	c.noteClock(now)
-	c.now, c.stamp = now.UnixMilli(), ceilMs(now)
-	c.queues.SetTime(c.now, c.stamp)
 }
 
 func (c *core) take(a arrival) {
@@ -91,8 +83,8 @@ func (c *core) take(a arrival) {
 }
 
 // turn does a bounded share of each kind of work and commits it as one batch.
-func (c *core) turn(now time.Time) error {
-	c.setTime(now)
+func (c *core) turn(now time.Time, uptime time.Duration) error {
+	c.setTime(now, uptime)
 	c.checkAlarms()
 	c.resumeGets()
 	c.queues.ShareRoom()

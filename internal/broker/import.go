@@ -1,31 +1,31 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 )
-
-// MaxImported is the most definitions that one import takes. It is one batch, and the loop does nothing else meanwhile.
-const MaxImported = 250_000
 
 // Import adds definitions: all of them or, with an error, none. It returns what it left out as unsupported, and logs
 // that too.
 //
 // Vhosts, users, permissions and policies replace those of the same name. A queue or an exchange that exists must be
 // equivalent, as for a client that declares it again. Nothing is deleted.
-func (b *Broker) Import(ctx context.Context, who *auth.Identity, d Definitions) (skipped []string, err error) {
+func (b *Broker) Import(ctx context.Context, who *auth.Identity, d catalog.Definitions) (skipped []string, err error) {
 	if err := who.NeedTag(auth.Administrator); err != nil {
 		return nil, err
 	}
-	count := len(d.VHosts) + len(d.Users) + len(d.Permissions) + len(d.Policies) + len(d.Exchanges) + len(d.Queues) + len(d.Bindings)
-	if count > MaxImported {
-		return nil, refusal.New(refusal.Invalid, "%d definitions are more than the limit of %d; import one vhost at a time", count, MaxImported)
+	count := d.Count()
+	if count > catalog.MaxImported {
+		return nil, refusal.New(refusal.Invalid, "%d definitions are more than the limit of %d; import one vhost at a time", count, catalog.MaxImported)
 	}
-	im := &importation{Definitions: d.supported()}
+	im := &importation{Definitions: d.Supported()}
 	if err := im.compile(); err != nil {
 		return nil, err
 	}
@@ -44,9 +44,9 @@ func (b *Broker) Import(ctx context.Context, who *auth.Identity, d Definitions) 
 
 // importation is an import on its way.
 type importation struct {
-	Definitions
+	catalog.Definitions
 	grants   []auth.Grant
-	policies []*policy
+	policies []*policy.Compiled
 
 	written  bool
 	outdated []*vhost // they have new policies to apply
@@ -55,7 +55,7 @@ type importation struct {
 // compile does the checks that need nothing of the loop.
 func (im *importation) compile() error {
 	for _, h := range im.VHosts {
-		if err := h.check(); err != nil {
+		if err := h.Check(); err != nil {
 			return err
 		}
 	}
@@ -72,7 +72,7 @@ func (im *importation) compile() error {
 		im.grants = append(im.grants, g)
 	}
 	for _, p := range im.Policies {
-		compiled, err := compilePolicy(p)
+		compiled, err := policy.Compile(p)
 		if err != nil {
 			return err
 		}
@@ -118,6 +118,23 @@ func (im *importation) step(c *core, who *auth.Identity) error {
 		}
 	}
 	return nil
+}
+
+func (im *importation) rehearse(c *core) error {
+	more, err := im.Rehearse(c.existing, c.hasUser)
+	if err != nil || more == (catalog.Size{}) { // so a broker that is short of disk still starts with its usual file
+		return err
+	}
+	const recordBytes = 128
+	return cmp.Or(c.defined.CheckGrowth(more), c.admit(more.Bytes+recordBytes*(more.Exchanges+more.Queues+more.Bindings)))
+}
+
+func (c *core) existing(vhostName string) *catalog.Existing {
+	v := c.vhosts[vhostName]
+	if v == nil {
+		return nil
+	}
+	return &catalog.Existing{VHost: v.about, Topology: v.topology, Queues: v.queues, Policies: &v.policies}
 }
 
 func (im *importation) write(c *core, who *auth.Identity) error {

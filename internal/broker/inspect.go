@@ -5,7 +5,6 @@ import (
 	"context"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/duemq/duemq/internal/auth"
 )
@@ -48,37 +47,6 @@ func (c *core) seenVHosts(who *auth.Identity, name string) (seen []*vhost, err e
 		}
 	}
 	return seen, nil
-}
-
-// survey runs a walk of any length on the loop, as a coroutine that gives way whenever a turn's allowance is spent. The
-// walk calls step for each thing that it looks at. The state may change during a step, and after one that reports
-// false the walk must return without touching it.
-func (b *Broker) survey(ctx context.Context, walk func(c *core, step func() bool) error) error {
-	var (
-		running sync.Mutex // the caller may give up while the loop is in the walk
-		state   *core
-		result  error
-	)
-	resume, stop := iter.Pull(func(pause func(struct{}) bool) {
-		result = walk(state, func() bool {
-			state.tx.Spend(0)
-			return !state.tx.Spent() || pause(struct{}{})
-		})
-	})
-	defer func() {
-		running.Lock()
-		defer running.Unlock()
-		stop()
-	}()
-	return b.do(ctx, func(c *core) error {
-		running.Lock()
-		defer running.Unlock()
-		state = c
-		if _, paused := resume(); paused {
-			return errAgain
-		}
-		return result
-	})
 }
 
 // gatherChunk is how many items share a slice while they are gathered, so that the loop never copies a long one.

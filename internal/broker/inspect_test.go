@@ -13,6 +13,7 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
@@ -58,10 +59,10 @@ func (b inspected) expect(what string, got, want any) {
 }
 
 func (b inspected) fill(args wire.Table, bodies ...string) {
-	_, err := b.DeclareQueue(b.t.Context(), auth.System, queue.Spec{VHost: DefaultVHost, Name: "q", Durable: true, Args: args})
+	_, err := b.DeclareQueue(b.t.Context(), auth.System, queue.Spec{VHost: catalog.DefaultVHost, Name: "q", Durable: true, Args: args})
 	b.must(err)
 	for _, body := range bodies {
-		_, err := b.Publish(b.t.Context(), auth.System, DefaultVHost, message.Message{RoutingKey: []byte("q"), Body: []byte(body)})
+		_, err := b.Publish(b.t.Context(), auth.System, catalog.DefaultVHost, message.Message{RoutingKey: []byte("q"), Body: []byte(body)})
 		b.must(err)
 	}
 }
@@ -80,21 +81,21 @@ func (b inspected) summary(messages []QueuedMessage, err error) (lines []string)
 func TestAPeekLeavesNoTrace(t *testing.T) {
 	b, ctx := newInspected(t), t.Context()
 	b.fill(simArgs("x-queue-type", "quorum"), "a", "b", "c", strings.Repeat("d", 100_000))
-	b.summary(b.GetMessages(ctx, auth.System, DefaultVHost, "q", 1, queue.Acked))
-	b.summary(b.GetMessages(ctx, auth.System, DefaultVHost, "q", 1, queue.Returned))
+	b.summary(b.GetMessages(ctx, auth.System, catalog.DefaultVHost, "q", 1, queue.Acked))
+	b.summary(b.GetMessages(ctx, auth.System, catalog.DefaultVHost, "q", 1, queue.Returned))
 	for range 2 {
-		b.expect("peeked", b.summary(b.Peek(ctx, auth.System, DefaultVHost, "q", 10)), []string{"b 1/1 true 0 2", "c 1/1 false 0 1", "d 65536/100000 false 0 0"})
+		b.expect("peeked", b.summary(b.Peek(ctx, auth.System, catalog.DefaultVHost, "q", 10)), []string{"b 1/1 true 0 2", "c 1/1 false 0 1", "d 65536/100000 false 0 0"})
 	}
-	b.expect("a short peek", len(b.summary(b.Peek(ctx, auth.System, DefaultVHost, "q", 2))), 2)
-	b.expect("got", b.summary(b.GetMessages(ctx, auth.System, DefaultVHost, "q", 10, queue.Acked)), []string{"b 1/1 true 1 2", "c 1/1 false 0 1", "d 100000/100000 false 0 0"})
-	b.expect("peeked at last", len(b.summary(b.Peek(ctx, auth.System, DefaultVHost, "q", 10))), 0)
+	b.expect("a short peek", len(b.summary(b.Peek(ctx, auth.System, catalog.DefaultVHost, "q", 2))), 2)
+	b.expect("got", b.summary(b.GetMessages(ctx, auth.System, catalog.DefaultVHost, "q", 10, queue.Acked)), []string{"b 1/1 true 1 2", "c 1/1 false 0 1", "d 100000/100000 false 0 0"})
+	b.expect("peeked at last", len(b.summary(b.Peek(ctx, auth.System, catalog.DefaultVHost, "q", 10))), 0)
 }
 
 func TestAGetStopsAtItsLimitOfBytes(t *testing.T) {
 	b := newInspected(t)
 	b.fill(nil, slices.Repeat([]string{strings.Repeat("x", maxFetchBytes/3+1)}, 4)...)
-	b.expect("got", len(b.summary(b.GetMessages(t.Context(), auth.System, DefaultVHost, "q", 10, queue.Acked))), 3)
-	q, err := b.Queue(t.Context(), auth.System, DefaultVHost, "q")
+	b.expect("got", len(b.summary(b.GetMessages(t.Context(), auth.System, catalog.DefaultVHost, "q", 10, queue.Acked))), 3)
+	q, err := b.Queue(t.Context(), auth.System, catalog.DefaultVHost, "q")
 	b.must(err)
 	b.expect("ready and unacked", []int64{q.Ready, q.Unacked}, []int64{1, 0})
 }
@@ -105,7 +106,7 @@ func TestALongListingTakesManyTurnsAndMissesNothingThatStays(t *testing.T) {
 	binding := func(i int) exchange.Binding {
 		return exchange.Binding{Source: "amq.fanout", Destination: fmt.Sprintf("q%05d", i)}
 	}
-	b.must(b.change(ctx, auth.System, DefaultVHost, func(ch *Channel) (err error) {
+	b.must(b.change(ctx, auth.System, catalog.DefaultVHost, func(ch *Channel) (err error) {
 		for i := 0; i < queues && err == nil; i++ {
 			if _, err = ch.DeclareQueue(queue.Spec{Name: binding(i).Destination}, false); err == nil {
 				err = ch.Bind(binding(i))
@@ -122,7 +123,7 @@ func TestALongListingTakesManyTurnsAndMissesNothingThatStays(t *testing.T) {
 
 	seen := map[string]bool{}
 	b.must(b.survey(ctx, func(c *core, step func() bool) error {
-		v, odd := c.vhosts[DefaultVHost], 1
+		v, odd := c.vhosts[catalog.DefaultVHost], 1
 		for found := range v.topology.BindingsFrom("amq.fanout") {
 			seen[found.Destination] = true
 			if err := v.unbind(binding(odd)); err != nil || !step() {

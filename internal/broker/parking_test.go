@@ -7,6 +7,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -59,7 +60,7 @@ func TestAnAcceptedMessageWithNowhereToGoIsParkedWithItsReason(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			r := newSimRig(t, Options{})
-			c := r.connect(DefaultVHost)
+			c := r.connect(catalog.DefaultVHost)
 			c.declareDelayed("later")
 			tc.cause(c)
 			r.pass(time.Second)
@@ -96,7 +97,7 @@ func parkingExpect(r *simRig, wantParked, wantEvicted int64, wantAlarm bool) {
 func TestParkingRaisesTheAlarmAndThenDropsWhatIsSevenDaysOld(t *testing.T) {
 	const day = 24 * time.Hour
 	r := newSimRig(t, Options{})
-	c := r.connect(DefaultVHost)
+	c := r.connect(catalog.DefaultVHost)
 	parkingAdd(c, "old", bodies.LargeBytes)
 	r.pass(3 * day)
 	parkingAdd(c, "young", 10)
@@ -115,7 +116,7 @@ func TestParkingRaisesTheAlarmAndThenDropsWhatIsSevenDaysOld(t *testing.T) {
 func TestParkingRaisesTheAlarmAndThenDropsTheOldestPastItsBytes(t *testing.T) {
 	const size = 10_000
 	r := newSimRig(t, Options{Scheduler: scheduler.Options{ParkBytes: 3.5 * size}})
-	c := r.connect(DefaultVHost)
+	c := r.connect(catalog.DefaultVHost)
 	parkingAdd(c, "z-first", size)
 	parkingExpect(r, 1, 0, false)
 	for range 2 {
@@ -133,7 +134,9 @@ func TestADeletedVHostTakesItsPendingAndParkedMessagesEvenAcrossAPowerCut(t *tes
 	for name, cut := range map[string]bool{"running on": false, "cut short": true} {
 		t.Run(name, func(t *testing.T) {
 			r := newSimRig(t, Options{})
-			create := func() { r.call(func() { _, _ = r.broker.PutVHost(t.Context(), auth.System, VHost{Name: "tenant"}) }) } // connect checks it
+			create := func() {
+				r.call(func() { _, _ = r.broker.PutVHost(t.Context(), auth.System, catalog.VHost{Name: "tenant"}) })
+			} // connect checks it
 			create()
 			c := r.connect("tenant")
 			parkingAdd(c, "nowhere", bodies.LargeBytes)

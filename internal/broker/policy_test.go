@@ -9,12 +9,14 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
 )
 
-func (r *simRig) tryPolicy(who *auth.Identity, p Policy) (err error) {
-	p.VHost = DefaultVHost
+func (r *simRig) tryPolicy(who *auth.Identity, p policy.Policy) (err error) {
+	p.VHost = catalog.DefaultVHost
 	r.call(func() { _, err = r.broker.PutPolicy(r.t.Context(), who, p) })
 	r.rest()
 	return err
@@ -23,12 +25,12 @@ func (r *simRig) tryPolicy(who *auth.Identity, p Policy) (err error) {
 // setPolicy puts the queue "q" under a definition given as to simArgs.
 func (r *simRig) setPolicy(definition ...any) {
 	r.t.Helper()
-	r.must(r.tryPolicy(auth.System, Policy{Name: "p", Pattern: "^q$", Definition: simArgs(definition...)}))
+	r.must(r.tryPolicy(auth.System, policy.Policy{Name: "p", Pattern: "^q$", Definition: simArgs(definition...)}))
 }
 
 func (r *simRig) clearPolicy(name string) {
 	var err error
-	r.call(func() { err = r.broker.DeletePolicy(r.t.Context(), auth.System, DefaultVHost, name) })
+	r.call(func() { err = r.broker.DeletePolicy(r.t.Context(), auth.System, catalog.DefaultVHost, name) })
 	r.must(err)
 }
 
@@ -55,7 +57,7 @@ func TestALowerLimitByPolicyDeadLettersTheHeadAtOnceAndOutlivesAPowerCut(t *test
 
 	r.cutPower()
 	r.start()
-	c = r.connect(DefaultVHost)
+	c = r.connect(catalog.DefaultVHost)
 	c.declareQueue("q", simArgs("x-max-length", 8)) // a declaration is compared with the arguments alone
 	c.publish("", "q", simSmall)
 	r.expectReady("dead", 6)
@@ -155,15 +157,15 @@ func TestAConsumerTimeoutByPolicyReachesWhatIsAlreadyHeld(t *testing.T) {
 func TestOnePolicyAppliesByPatternTypePriorityAndName(t *testing.T) {
 	r, c := simFilled(t, nil, 0)
 	limit, quorum := simArgs("max-length", 1), simArgs("x-queue-type", "quorum")
-	for _, p := range []Policy{
+	for _, p := range []policy.Policy{
 		{Name: "fallback", Pattern: `^(?!q$)`, Priority: -1, Definition: limit},
-		{Name: "tie-b", Pattern: "tie", ApplyTo: ToQueues, Definition: limit},
+		{Name: "tie-b", Pattern: "tie", ApplyTo: policy.ToQueues, Definition: limit},
 		{Name: "tie-a", Pattern: "tie", Definition: limit},
-		{Name: "classic", Pattern: "^typed", ApplyTo: ToClassicQueues, Definition: limit},
-		{Name: "quorum", Pattern: "^typed", ApplyTo: ToQuorumQueues, Definition: limit},
+		{Name: "classic", Pattern: "^typed", ApplyTo: policy.ToClassicQueues, Definition: limit},
+		{Name: "quorum", Pattern: "^typed", ApplyTo: policy.ToQuorumQueues, Definition: limit},
 		{Name: "poison", Pattern: "^jobs", Priority: 3, Definition: simArgs("delivery-limit", 1, "max-length", 1)},
-		{Name: "streams", Pattern: "", ApplyTo: ToStreams, Priority: 9, Definition: limit},
-		{Name: "exchanges", Pattern: "", ApplyTo: ToExchanges, Priority: 9, Definition: limit},
+		{Name: "streams", Pattern: "", ApplyTo: policy.ToStreams, Priority: 9, Definition: limit},
+		{Name: "exchanges", Pattern: "", ApplyTo: policy.ToExchanges, Priority: 9, Definition: limit},
 	} {
 		r.must(r.tryPolicy(auth.System, p))
 	}
@@ -193,9 +195,9 @@ func TestAnAlternateExchangeByPolicyYieldsToTheArgumentAndSparesTheDefaultExchan
 	c.do(func(ch *Channel) error {
 		return ch.DeclareExchange(exchange.Spec{Name: "own", Type: "direct", Durable: true, Args: simArgs("alternate-exchange", "missing")}, false)
 	})
-	r.must(r.tryPolicy(auth.System, Policy{Name: "ae", Definition: simArgs("alternate-exchange", "amq.fanout")}))
+	r.must(r.tryPolicy(auth.System, policy.Policy{Name: "ae", Definition: simArgs("alternate-exchange", "amq.fanout")}))
 	send := func() {
-		c := r.connect(DefaultVHost)
+		c := r.connect(catalog.DefaultVHost)
 		for _, name := range []string{"amq.direct", "own", ""} {
 			c.publish(name, "nowhere", simSmall)
 		}
@@ -214,7 +216,7 @@ func TestAnAlternateExchangeByPolicyYieldsToTheArgumentAndSparesTheDefaultExchan
 func TestABadPolicyIsRefusedByName(t *testing.T) {
 	r := newSimRig(t, Options{})
 	good := simArgs("max-length", 1)
-	for want, p := range map[string]Policy{
+	for want, p := range map[string]policy.Policy{
 		"'max-size'":           {Name: "p", Definition: simArgs("max-size", 1)},
 		"'ha-mode'":            {Name: "p", Definition: simArgs("ha-mode", "all")},
 		"'max-length'":         {Name: "p", Definition: simArgs("max-length", "10")},
@@ -235,20 +237,20 @@ func TestABadPolicyIsRefusedByName(t *testing.T) {
 func TestPoliciesNeedTheTagAndTheVHost(t *testing.T) {
 	r := newSimRig(t, Options{})
 	r.setPolicy("max-length", 1)
-	c, p := r.broker.core, Policy{Name: "other", Definition: simArgs("max-length", 1)}
+	c, p := r.broker.core, policy.Policy{Name: "other", Definition: simArgs("max-length", 1)}
 	c.putUser(auth.User{Name: "stranger", Tags: []auth.Tag{auth.Policymaker}})
 	c.putUser(auth.User{Name: "untagged", Tags: []auth.Tag{auth.Monitoring}})
-	c.grantAll("untagged", DefaultVHost)
+	c.grantAll("untagged", catalog.DefaultVHost)
 	stranger := c.accounts.Find("stranger")
 	expectRefusalWith(t, r.tryPolicy(c.accounts.Find("untagged"), p), refusal.AccessRefused, "policymaker")
 	expectRefusalWith(t, r.tryPolicy(stranger, p), refusal.NotFound, "vhost / not found")
 	r.call(func() {
-		expectRefusalWith(t, r.broker.DeletePolicy(t.Context(), stranger, DefaultVHost, "p"), refusal.NotFound, "vhost / not found")
+		expectRefusalWith(t, r.broker.DeletePolicy(t.Context(), stranger, catalog.DefaultVHost, "p"), refusal.NotFound, "vhost / not found")
 		if seen, err := r.broker.Policies(t.Context(), stranger, ""); len(seen) > 0 || err != nil {
 			t.Errorf("a stranger sees %v, %v", seen, err)
 		}
 	})
-	c.grantAll("stranger", DefaultVHost)
+	c.grantAll("stranger", catalog.DefaultVHost)
 	r.must(r.tryPolicy(stranger, p))
 }
 
@@ -283,9 +285,9 @@ func (r *simRig) firstTurnOf(method func() error) (finish func()) {
 func TestAPolicyReachesManyQueuesInSteps(t *testing.T) {
 	const queues = 2 * commandSteps
 	r := newSimRig(t, Options{})
-	crowd(r, DefaultVHost, queues)
+	crowd(r, catalog.DefaultVHost, queues)
 	reached := func() (count int) {
-		for _, q := range r.broker.core.vhosts[DefaultVHost].queues {
+		for _, q := range r.broker.core.vhosts[catalog.DefaultVHost].queues {
 			if q.Rules().MaxLength == 1 {
 				count++
 			}
@@ -293,7 +295,7 @@ func TestAPolicyReachesManyQueuesInSteps(t *testing.T) {
 		return count
 	}
 	finish := r.firstTurnOf(func() error {
-		_, err := r.broker.PutPolicy(t.Context(), auth.System, Policy{VHost: DefaultVHost, Name: "p", Definition: simArgs("max-length", 1)})
+		_, err := r.broker.PutPolicy(t.Context(), auth.System, policy.Policy{VHost: catalog.DefaultVHost, Name: "p", Definition: simArgs("max-length", 1)})
 		return err
 	})
 	if n := reached(); n == 0 || n > commandSteps {

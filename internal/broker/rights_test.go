@@ -4,14 +4,15 @@ import (
 	"testing"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 )
 
 func TestTheRightToPublishCostsNoAllocation(t *testing.T) {
 	r := newSimRig(t, Options{})
-	grant, err := auth.Permission{User: auth.Guest, VHost: DefaultVHost, Write: `^(?!amq\.topic)`}.Compile()
+	grant, err := auth.Permission{User: auth.Guest, VHost: catalog.DefaultVHost, Write: `^(?!amq\.topic)`}.Compile()
 	r.must(err)
 	r.broker.core.putPermission(grant)
-	session, err := r.broker.connect(Client{Who: r.broker.core.accounts.Find(auth.Guest), VHost: DefaultVHost})
+	session, err := r.broker.connect(Client{Who: r.broker.core.accounts.Find(auth.Guest), VHost: catalog.DefaultVHost})
 	r.must(err)
 	ch, names := session.NewChannel(1), [][]byte{nil, []byte("amq.direct"), []byte("amq.fanout")}
 	allocations := testing.AllocsPerRun(100, func() {

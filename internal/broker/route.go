@@ -7,6 +7,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -44,6 +45,18 @@ type router struct {
 
 	delayed             message.Message
 	delayBuf, letterBuf []byte
+}
+
+// findEntrance returns an exchange that clients may publish to.
+func (v *vhost) findEntrance(name []byte) (*entrance, error) {
+	x := v.topology.Lookup(name)
+	if x == nil {
+		return nil, refusal.Missing("exchange", string(name), v.name)
+	}
+	if x.Spec().Internal {
+		return nil, refusal.New(refusal.AccessRefused, "cannot publish to internal %s", refusal.Resource("exchange", x.Name(), v.name))
+	}
+	return x, nil
 }
 
 // plan finds where a message goes, into c.routes, and what delayed exchanges must do with it.

@@ -274,20 +274,3 @@ func (w When) field() string {
 	}
 	return "deliver_at"
 }
-
-// ceilMs rounds a time up to the millisecond, and to the start of 1970, before which the wheel has no keys.
-func ceilMs(t time.Time) int64 { return max(0, t.Add(time.Millisecond-1).UnixMilli()) }
-
-func timeOf(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-
-// findEntrance returns an exchange that clients may publish to.
-func (v *vhost) findEntrance(name []byte) (*entrance, error) {
-	x := v.topology.Lookup(name)
-	if x == nil {
-		return nil, refusal.Missing("exchange", string(name), v.name)
-	}
-	if x.Spec().Internal {
-		return nil, refusal.New(refusal.AccessRefused, "cannot publish to internal %s", refusal.Resource("exchange", x.Name(), v.name))
-	}
-	return x, nil
-}

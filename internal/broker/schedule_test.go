@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
@@ -20,7 +21,7 @@ type desk struct{ *simRig }
 
 func newDesk(t *testing.T) desk {
 	d := desk{newSimRig(t, Options{})}
-	c := d.connect(DefaultVHost)
+	c := d.connect(catalog.DefaultVHost)
 	c.declareDelayed("a")
 	c.declareDelayed("b")
 	c.declareQueue("q", nil, "a", "b")
@@ -30,7 +31,7 @@ func newDesk(t *testing.T) desk {
 
 func (d desk) request(exchangeName, body string, delayMs int64) Request {
 	m := d.message(exchangeName, "", wire.Fields{}, []byte(body))
-	return Request{VHost: DefaultVHost, Exchange: exchangeName, Message: *m, When: When{DelayMs: delayMs}}
+	return Request{VHost: catalog.DefaultVHost, Exchange: exchangeName, Message: *m, When: When{DelayMs: delayMs}}
 }
 
 func (d desk) schedule(idempotencyKey string, requests ...Request) (answers []Scheduled, err error) {
@@ -75,7 +76,7 @@ func TestEachMessageArrivesOnceOrWasCancelledWhateverRacesWithIt(t *testing.T) {
 			}
 			r.pass(500 * 24 * time.Hour)
 			r.recount()
-			c := r.connect(DefaultVHost)
+			c := r.connect(catalog.DefaultVHost)
 			var got []string
 			c.hear = func(e Event) {
 				if e.Kind == Deliver {
@@ -112,7 +113,7 @@ func (r *race) step() {
 	case choice < 8:
 		r.change(r.ids[max(0, len(r.ids)-1-r.random.IntN(40))], choice)
 	case choice == 8:
-		f := Filter{VHost: DefaultVHost, Key: strconv.Itoa(r.random.IntN(3))}
+		f := Filter{VHost: catalog.DefaultVHost, Key: strconv.Itoa(r.random.IntN(3))}
 		if r.random.IntN(2) == 0 {
 			f.From = timeOf(r.now + r.delay())
 		}
@@ -185,7 +186,7 @@ func (r *race) recount() {
 	var err error
 	for page := (Page[Pending]{Next: ""}); listed == nil || page.Next != ""; {
 		r.call(func() {
-			page, err = r.broker.List(r.t.Context(), auth.System, Filter{VHost: DefaultVHost}, Paging{70, page.Next})
+			page, err = r.broker.List(r.t.Context(), auth.System, Filter{VHost: catalog.DefaultVHost}, Paging{70, page.Next})
 		})
 		r.must(err)
 		listed = append(append([]Pending{}, listed...), page.Messages...)
@@ -285,7 +286,7 @@ func TestWhatTheDispatcherHasNotReachedIsCountedAsOverdue(t *testing.T) {
 
 func TestACopyThatOneQueueRefusedIsReplayedToThatQueueAlone(t *testing.T) {
 	d := newDesk(t)
-	c := d.connect(DefaultVHost)
+	c := d.connect(catalog.DefaultVHost)
 	c.declareQueue("small", simArgs("x-max-length", 1, "x-overflow", "reject-publish"), "a")
 	c.publish("a", "", simSmall, "x-delay", 10)
 	c.publish("a", "", simSmall, "x-delay", 10)
@@ -293,7 +294,7 @@ func TestACopyThatOneQueueRefusedIsReplayedToThatQueueAlone(t *testing.T) {
 	var page Page[Parked]
 	var err error
 	d.call(func() {
-		page, err = d.broker.ListParked(t.Context(), auth.System, ParkedFilter{VHost: DefaultVHost}, Paging{})
+		page, err = d.broker.ListParked(t.Context(), auth.System, ParkedFilter{VHost: catalog.DefaultVHost}, Paging{})
 	})
 	d.must(err)
 	d.expect("parked", len(page.Messages), 1)
@@ -319,7 +320,9 @@ func TestACrowdedKeyIsRefusedAReplaceAndCancelledInBulk(t *testing.T) {
 	_, err = d.schedule("", d.request("a", "goes with its batch", 1000), r)
 	d.expect("the replace", kindOf(err), refusal.Conflict)
 	var n int64
-	d.call(func() { n, err = d.broker.CancelAll(t.Context(), auth.System, Filter{VHost: DefaultVHost, Key: "k"}) })
+	d.call(func() {
+		n, err = d.broker.CancelAll(t.Context(), auth.System, Filter{VHost: catalog.DefaultVHost, Key: "k"})
+	})
 	d.must(err)
 	d.pass(time.Second)
 	d.expect("cancelled and arrived", []int64{n, d.queue("q").Ready()}, []int64{3000, 1})
@@ -332,12 +335,14 @@ func TestAParkedMessageIsReplayedOnlyOnceItHasAPlace(t *testing.T) {
 	d.must(err)
 	d.pass(time.Second)
 	replay := func() (result Replayed) {
-		d.call(func() { result, err = d.broker.ReplayAll(t.Context(), auth.System, ParkedFilter{VHost: DefaultVHost}) })
+		d.call(func() {
+			result, err = d.broker.ReplayAll(t.Context(), auth.System, ParkedFilter{VHost: catalog.DefaultVHost})
+		})
 		d.must(err)
 		return result
 	}
 	d.expect("with no binding", replay(), Replayed{0, 2})
-	d.connect(DefaultVHost).declareQueue("late", nil, "amq.fanout")
+	d.connect(catalog.DefaultVHost).declareQueue("late", nil, "amq.fanout")
 	d.expect("with one", replay(), Replayed{2, 0})
 	d.expect("arrived", d.queue("late").Ready(), 2)
 }
@@ -347,7 +352,7 @@ func TestAScheduleCatchesUpOnceAndSkipsWhatItWasPausedFor(t *testing.T) {
 	var err error
 	d.call(func() {
 		_, _, err = d.broker.PutRecurring(t.Context(), auth.System, Recurring{
-			VHost: DefaultVHost, Name: "tick", Every: time.Minute, Exchange: "a", Message: d.request("a", "m", 0).Message,
+			VHost: catalog.DefaultVHost, Name: "tick", Every: time.Minute, Exchange: "a", Message: d.request("a", "m", 0).Message,
 		})
 	})
 	d.must(err)
@@ -356,13 +361,15 @@ func TestAScheduleCatchesUpOnceAndSkipsWhatItWasPausedFor(t *testing.T) {
 	d.pass(time.Hour)
 	d.expect("a run and a catch-up", d.queue("q").Ready(), 2)
 	for _, paused := range []bool{true, false} {
-		d.call(func() { _, err = d.broker.PauseRecurring(t.Context(), auth.System, DefaultVHost, "tick", paused) })
+		d.call(func() {
+			_, err = d.broker.PauseRecurring(t.Context(), auth.System, catalog.DefaultVHost, "tick", paused)
+		})
 		d.must(err)
 		d.expect("runs", d.queue("q").Ready(), 2)
 		d.pass(time.Minute)
 	}
 	d.expect("runs after resuming", d.queue("q").Ready(), 3)
-	d.call(func() { err = d.broker.DeleteVHost(t.Context(), auth.System, DefaultVHost) })
+	d.call(func() { err = d.broker.DeleteVHost(t.Context(), auth.System, catalog.DefaultVHost) })
 	d.must(err)
 	d.expectNoMessageKeys()
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -151,7 +152,7 @@ type simHolding struct {
 
 func (s *simulation) newConsumer() *simConsumer {
 	c := &simConsumer{
-		simClient: s.connect(DefaultVHost), sim: s, transactional: s.oneIn(4),
+		simClient: s.connect(catalog.DefaultVHost), sim: s, transactional: s.oneIn(4),
 		subscriptions: map[string]queue.Subscription{}, lastFirst: map[simLine]int{},
 	}
 	if c.hear = c.hearDelivery; c.transactional {

@@ -8,7 +8,9 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -73,7 +75,7 @@ func (s *simulation) book() {
 	s.atRest()
 	m, encoded := s.invent(&simPublication{certain: true}, simScheduled)
 	r := Request{
-		VHost: DefaultVHost, Exchange: "all", Message: *encoded, When: When{At: timeOf(m.due)},
+		VHost: catalog.DefaultVHost, Exchange: "all", Message: *encoded, When: When{At: timeOf(m.due)},
 		Key: simPick(s, "a", "ab", "b"), OnConflict: simPick(s, message.Add, message.Add, message.Keep, message.Replace),
 	}
 	var answers []Scheduled
@@ -133,7 +135,7 @@ func (s *simulation) cancelOrMove() {
 func (s *simulation) govern(q *simQueue) {
 	if len(q.policy) > 0 {
 		var err error
-		p := Policy{VHost: DefaultVHost, Name: q.name, Pattern: "^" + q.name + "$", Definition: simArgs(q.policy...)}
+		p := policy.Policy{VHost: catalog.DefaultVHost, Name: q.name, Pattern: "^" + q.name + "$", Definition: simArgs(q.policy...)}
 		s.call(func() { _, err = s.broker.PutPolicy(s.t.Context(), auth.System, p) })
 		s.must(err)
 	}
@@ -166,7 +168,7 @@ func (s *simulation) parkAndReplay() {
 	var replayed Replayed
 	var err error
 	s.call(func() {
-		replayed, err = s.broker.ReplayAll(s.t.Context(), auth.System, ParkedFilter{VHost: DefaultVHost})
+		replayed, err = s.broker.ReplayAll(s.t.Context(), auth.System, ParkedFilter{VHost: catalog.DefaultVHost})
 	})
 	if s.must(err); replayed.StillParked > 0 {
 		s.fail("%d messages stay parked", replayed.StillParked)

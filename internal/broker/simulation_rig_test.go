@@ -12,6 +12,7 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
@@ -191,7 +192,7 @@ func (r *simRig) stats() Stats {
 }
 
 func (r *simRig) queue(name string) *queue.Queue {
-	return r.broker.core.vhosts[DefaultVHost].queues[name]
+	return r.broker.core.vhosts[catalog.DefaultVHost].queues[name]
 }
 
 // expectNoMessageKeys lets the housekeeping finish, and fails if the store then holds more than its definitions.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -16,7 +17,7 @@ var simSmall = []byte("small")
 // simFilled is a rig with one queue, "q", that holds so many messages.
 func simFilled(t *testing.T, args wire.Table, messages int) (*simRig, *simClient) {
 	r := newSimRig(t, Options{})
-	c := r.connect(DefaultVHost)
+	c := r.connect(catalog.DefaultVHost)
 	c.declareQueue("q", args)
 	for range messages {
 		c.publish("", "q", simSmall)
@@ -40,7 +41,7 @@ func TestPipelinedMethodsDoNotStretchATurn(t *testing.T) {
 
 func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
 	r, c := simFilled(t, simArgs("x-max-length", 1, "x-overflow", "reject-publish"), 0)
-	stuck := r.connect(DefaultVHost)
+	stuck := r.connect(catalog.DefaultVHost)
 	stuck.deaf = true
 	stuck.consume("q", 0, true)
 	r.rest()
@@ -61,7 +62,7 @@ func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
 	r := newSimRig(t, Options{})
 	var clients []*simClient
 	for i := range 4 {
-		c, name := r.connect(DefaultVHost), fmt.Sprint("q", i)
+		c, name := r.connect(catalog.DefaultVHost), fmt.Sprint("q", i)
 		c.declareQueue(name, nil)
 		c.consume(name, 0, true)
 		for range 2 * commandSteps {
@@ -89,7 +90,7 @@ func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
 func TestAConsumerThatNeverReadsIsSentABoundedAmountAndHoldsUpNobody(t *testing.T) {
 	const messages, size = 2000, 4000
 	r, c := simFilled(t, nil, 0)
-	stuck := r.connect(DefaultVHost)
+	stuck := r.connect(catalog.DefaultVHost)
 	stuck.deaf = true
 	stuck.consume("q", 0, true)
 	for range messages {
@@ -135,7 +136,7 @@ func TestAQueueMayBeDeletedInTheMidstOfALongRequeue(t *testing.T) {
 	r.rest()
 	c.lose()
 	r.turn()
-	r.connect(DefaultVHost).do(func(ch *Channel) error {
+	r.connect(catalog.DefaultVHost).do(func(ch *Channel) error {
 		if ready, err := ch.DeleteQueue("q", false, false); ready == 0 || ready == 3*commandSteps {
 			return fmt.Errorf("the requeue was not under way: %d ready, %w", ready, err)
 		}
@@ -147,7 +148,7 @@ func TestAQueueMayBeDeletedInTheMidstOfALongRequeue(t *testing.T) {
 func TestAMessageStaysUnackedForHoursUnlessTheQueueSetsATimeout(t *testing.T) {
 	r, patient := simFilled(t, simArgs("x-message-ttl", 1000), 1)
 	patient.consume("q", 0, false)
-	hurried := r.connect(DefaultVHost)
+	hurried := r.connect(catalog.DefaultVHost)
 	hurried.declareQueue("strict", simArgs("x-consumer-timeout", 60_000))
 	hurried.publish("", "strict", simSmall)
 	hurried.consume("strict", 0, false)
@@ -190,7 +191,7 @@ func TestAQueueWideTTLStaysOnTimeAfterTheClockStepsBack(t *testing.T) {
 	r.stop()
 	r.now -= time.Hour.Milliseconds()
 	r.start()
-	r.connect(DefaultVHost).publish("", "q", simSmall)
+	r.connect(catalog.DefaultVHost).publish("", "q", simSmall)
 	if r.pass(time.Second); r.queue("q").Ready() != 1 {
 		t.Errorf("%d messages are there, want only the one from before the step", r.queue("q").Ready())
 	}
@@ -217,7 +218,7 @@ func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
 	} {
 		r.stop()
 		r.start()
-		c = r.connect(DefaultVHost)
+		c = r.connect(catalog.DefaultVHost)
 		take(c)
 		if r.turn(); r.queue("q").Ready() != 1 {
 			t.Errorf("%s: one turn read past 12 MB of waiting messages", name)
@@ -231,7 +232,7 @@ func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
 func TestOneExchangesBurstDoesNotHoldUpAnother(t *testing.T) {
 	const burst = 4 * timerSteps
 	r := newSimRig(t, Options{})
-	c := r.connect(DefaultVHost)
+	c := r.connect(catalog.DefaultVHost)
 	for _, name := range []string{"busy", "quiet"} {
 		c.declareDelayed(name)
 		c.declareQueue(name, nil, name)

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
@@ -117,11 +118,11 @@ func (s *simulation) inventQueue(name string) *simQueue {
 func (s *simulation) join() {
 	s.restarted()
 	s.unconfirmed, s.confirmed, s.commits, s.consumers = nil, 0, nil, nil
-	s.publisher = s.connect(DefaultVHost)
+	s.publisher = s.connect(catalog.DefaultVHost)
 	s.publisher.hear = s.hearConfirm
 	s.publisher.do((*Channel).Confirm)
 	s.declare()
-	undertaker := s.connect(DefaultVHost)
+	undertaker := s.connect(catalog.DefaultVHost)
 	undertaker.hear = s.hearDeadLetter
 	undertaker.declareQueue("dead", nil)
 	undertaker.consume("dead", 0, true)

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/base64"
-	"strings"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/refusal"
-	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
-
-// reservedPrefix starts the names that only the broker gives.
-const reservedPrefix = "amq."
 
 // randomName is the prefix and 22 characters that nobody can guess.
 func randomName(prefix string) string {
@@ -24,7 +20,7 @@ func randomName(prefix string) string {
 
 func (v *vhost) declareExchange(spec exchange.Spec) error {
 	if v.topology.Lookup([]byte(spec.Name)) == nil {
-		if err := v.core.checkGrowth(growth{exchanges: 1, bytes: len(spec.Args)}); err != nil {
+		if err := v.core.defined.CheckGrowth(catalog.Size{Exchanges: 1, Bytes: len(spec.Args)}); err != nil {
 			return err
 		}
 		v.freeName(spec.Name, true)
@@ -35,7 +31,7 @@ func (v *vhost) declareExchange(spec exchange.Spec) error {
 	}
 	v.governExchange(v.topology.Lookup([]byte(spec.Name)))
 	if v.recount(); spec.Durable {
-		v.storeExchange(spec)
+		v.records.PutExchange(spec)
 	}
 	return nil
 }
@@ -47,12 +43,12 @@ func (v *vhost) deleteExchange(name string, ifUnused bool) error {
 }
 
 func (v *vhost) bind(b exchange.Binding) error {
-	if err := v.core.checkGrowth(growth{bindings: 1, bytes: b.Weight()}); err != nil && !v.topology.HasBinding(b) {
+	if err := v.core.defined.CheckGrowth(catalog.Size{Bindings: 1, Bytes: b.Weight()}); err != nil && !v.topology.HasBinding(b) {
 		return err
 	}
 	bound, err := v.topology.Bind(b)
 	if v.recount(); bound.Created && bound.Durable {
-		v.core.tx.Put(v.bindingKey(bound.Binding), nil)
+		v.records.PutBinding(bound.Binding)
 	}
 	return err
 }
@@ -67,12 +63,12 @@ func (v *vhost) unbind(b exchange.Binding) error {
 func (v *vhost) forget(removed exchange.Removed) {
 	for _, spec := range removed.Exchanges {
 		if spec.Durable {
-			v.core.tx.Remove(v.key(exchangeKind, spec.Name))
+			v.records.RemoveExchange(spec.Name)
 		}
 	}
 	for _, bound := range removed.Bindings {
 		if v.core.tx.Spend(0); bound.Durable {
-			v.core.tx.Remove(v.bindingKey(bound.Binding))
+			v.records.RemoveBinding(bound.Binding)
 		}
 	}
 	if v.recount(); v.topology.Sweeping() && !v.sweeping {
@@ -111,12 +107,12 @@ func locked(q *queue.Queue) error {
 // declareQueue makes a queue, or checks that the one that exists is the same. An empty name is made up.
 func (v *vhost) declareQueue(spec queue.Spec, s *Session) (*queue.Queue, error) {
 	spec.VHost = v.name
-	reserved := strings.HasPrefix(spec.Name, reservedPrefix)
+	reserved := refusal.IsReserved(spec.Name)
 	if spec.Name == "" {
 		spec.Name = randomName("amq.gen-")
 	}
 	q := v.queues[spec.Name]
-	spec = typed(spec, v.about.DefaultQueueType, q)
+	spec = v.about.Typed(spec, q)
 	rules, err := queue.ParseRules(spec)
 	switch {
 	case err != nil:
@@ -126,7 +122,7 @@ func (v *vhost) declareQueue(spec queue.Spec, s *Session) (*queue.Queue, error) 
 	case reserved:
 		return nil, refusal.ReservedName("queue", spec.Name)
 	}
-	err = cmp.Or(checkName("queue", spec.Name), rules.CheckType(spec), v.core.checkGrowth(growth{queues: 1, bytes: len(spec.Args)}))
+	err = cmp.Or(refusal.CheckName("queue", spec.Name), rules.CheckType(spec), v.core.defined.CheckGrowth(catalog.Size{Queues: 1, Bytes: len(spec.Args)}))
 	if err != nil {
 		return nil, err
 	}
@@ -137,21 +133,9 @@ func (v *vhost) declareQueue(spec queue.Spec, s *Session) (*queue.Queue, error) 
 		v.owners[q], s.owned[q] = s, struct{}{}
 	}
 	if spec.Lasts() {
-		v.storeQueue(q)
+		v.records.PutQueue(q)
 	}
 	return q, nil
-}
-
-// typed gives a declaration that names no type the vhost's default, if the queue can have it. A classic queue that was
-// declared before the default changed stays classic, and may be declared again as it was.
-func typed(spec queue.Spec, defaultType string, existing *queue.Queue) queue.Spec {
-	if defaultType != queue.Quorum || !spec.Lasts() || spec.AutoDelete || existing != nil && !existing.Rules().Quorum {
-		return spec
-	}
-	if _, named := spec.Args.Get(queue.ArgType); !named {
-		spec.Args = spec.Args.With(queue.ArgType, wire.String(queue.Quorum))
-	}
-	return spec
 }
 
 func (v *vhost) checkRedeclared(q *queue.Queue, spec queue.Spec, s *Session) error {
@@ -194,7 +178,7 @@ func (v *vhost) deleteQueue(q *queue.Queue) {
 	v.queueArgBytes -= len(q.Spec().Args)
 	v.forget(v.topology.RemoveQueue(q.Name()))
 	if q.Spec().Lasts() {
-		v.core.tx.Remove(v.key(queueKind, q.Name()))
+		v.records.RemoveQueue(q.Name())
 	}
 	q.Delete()
 }

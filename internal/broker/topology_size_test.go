@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/queue"
 )
 
@@ -20,7 +21,7 @@ func liveHeap() int64 {
 func TestAnIdleDefinitionTakesLittleMemory(t *testing.T) {
 	const count = 5000
 	r := newSimRig(t, Options{})
-	v := r.broker.core.vhosts[DefaultVHost]
+	v := r.broker.core.vhosts[catalog.DefaultVHost]
 	for _, kind := range []struct {
 		name string
 		most int64

@@ -10,31 +10,36 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 )
 
-func (r *simRig) putVHost(h VHost) {
+func (r *simRig) putVHost(h catalog.VHost) {
 	var err error
 	r.call(func() { _, err = r.broker.PutVHost(r.t.Context(), auth.System, h) })
 	r.must(err)
 }
 
-func (r *simRig) stored(kind, vhostName string) (count int) {
-	for range r.broker.core.definitions(kind, vhostName) {
+// stored counts a vhost's records of one kind.
+func stored[T any](r *simRig, each func(store.Reader, string, func(T) error) error, vhostName string) (count int) {
+	r.must(each(r.store.Tx().Pebble(), vhostName, func(T) error {
 		count++
-	}
+		return nil
+	}))
 	return count
 }
 
 func TestAVHostsDefaultQueueTypeIsForNewQueuesThatCanHaveIt(t *testing.T) {
 	r, _ := simFilled(t, nil, 0)
-	about := VHost{Name: DefaultVHost, Description: "all", Tags: []string{"a", "b"}, DefaultQueueType: queue.Quorum}
+	about := catalog.VHost{Name: catalog.DefaultVHost, Description: "all", Tags: []string{"a", "b"}, DefaultQueueType: queue.Quorum}
 	r.putVHost(about)
 	r.stop()
 	r.start()
-	v := r.broker.core.vhosts[DefaultVHost]
+	v := r.broker.core.vhosts[catalog.DefaultVHost]
 	if fmt.Sprint(v.about) != fmt.Sprint(about) {
 		t.Errorf("the vhost came back as %+v", v.about)
 	}
@@ -58,7 +63,7 @@ func TestAVHostsDefaultQueueTypeIsForNewQueuesThatCanHaveIt(t *testing.T) {
 func TestPastALimitNewDefinitionsAreRefusedAndOldOnesMayBeRepeated(t *testing.T) {
 	r := newSimRig(t, Options{})
 	c := r.broker.core
-	v, empty := c.vhosts[DefaultVHost], c.topologies.total
+	v, empty := c.vhosts[catalog.DefaultVHost], c.defined
 	args := simArgs("note", "text")
 	declare := func(name string) []error {
 		_, err := v.declareQueue(queue.Spec{Name: name, Args: args}, nil)
@@ -68,26 +73,26 @@ func TestPastALimitNewDefinitionsAreRefusedAndOldOnesMayBeRepeated(t *testing.T)
 		}
 	}
 	declare("old")
-	for text, others := range map[string]growth{
-		"limit of":           {queues: MaxQueues - 1, exchanges: MaxExchanges - 1, bindings: MaxBindings - 1},
-		"bytes of arguments": {bytes: MaxArgumentBytes - 3*len(args)},
+	for text, others := range map[string]catalog.Size{
+		"limit of":           {Queues: catalog.MaxQueues - 1, Exchanges: catalog.MaxExchanges - 1, Bindings: catalog.MaxBindings - 1},
+		"bytes of arguments": {Bytes: catalog.MaxArgumentBytes - 3*len(args)},
 	} {
-		c.topologies.total.add(others, 1)
+		c.defined.Add(others)
 		for _, err := range declare("old") {
 			r.must(err)
 		}
 		for _, err := range declare("new") {
 			expectRefusalWith(t, err, refusal.Invalid, text)
 		}
-		c.topologies.total.add(others, -1)
+		c.defined.Subtract(others)
 	}
 	args = simArgs("note", strings.Repeat("x", refusal.MaxArgsBytes))
 	for _, err := range declare("new") {
 		expectRefusalWith(t, err, refusal.Invalid, "larger than the limit")
 	}
 	v.deleteQueue(v.queues["old"])
-	if r.must(v.deleteExchange("old", false)); c.topologies.total != empty {
-		t.Errorf("%+v is still counted", c.topologies.total)
+	if r.must(v.deleteExchange("old", false)); c.defined != empty {
+		t.Errorf("%+v is still counted", c.defined)
 	}
 }
 
@@ -97,7 +102,7 @@ func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
 		"left alone": func(*simRig) {},
 		"cut short":  func(r *simRig) { r.sync(); r.cutPower(); r.start() },
 		"declared again, and cut short": func(r *simRig) {
-			r.connect(DefaultVHost).declareDelayed("crowd")
+			r.connect(catalog.DefaultVHost).declareDelayed("crowd")
 			r.turn()
 			r.sync()
 			r.cutPower()
@@ -106,19 +111,19 @@ func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newSimRig(t, Options{})
-			c := crowd(r, DefaultVHost, 1)
+			c := crowd(r, catalog.DefaultVHost, 1)
 			for i := range bindings {
 				r.must(c.channel.Bind(exchange.Binding{Source: "crowd", Destination: "crowd.0", Key: strconv.Itoa(i)}))
 			}
 			r.rest()
 			c.do(func(ch *Channel) error { return ch.DeleteExchange("crowd", false) })
 			r.turn()
-			if topology := r.broker.core.vhosts[DefaultVHost].topology; topology.Lookup([]byte("crowd")) != nil || !topology.Sweeping() {
+			if topology := r.broker.core.vhosts[catalog.DefaultVHost].topology; topology.Lookup([]byte("crowd")) != nil || !topology.Sweeping() {
 				t.Fatalf("after one turn there is %+v", topology.Size())
 			}
 			meanwhile(r)
-			if r.rest(); r.stored(bindingKind, DefaultVHost) != 0 || r.broker.core.topologies.total.bindings != 0 {
-				t.Errorf("%d bindings are left", r.stored(bindingKind, DefaultVHost))
+			if r.rest(); stored(r, catalog.EachBinding, catalog.DefaultVHost) != 0 || r.broker.core.defined.Bindings != 0 {
+				t.Errorf("%d bindings are left", stored(r, catalog.EachBinding, catalog.DefaultVHost))
 			}
 		})
 	}
@@ -127,10 +132,10 @@ func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
 func TestAVHostWithManyQueuesGoesInStepsAndLeavesItsSuccessorAlone(t *testing.T) {
 	const queues = 3 * commandSteps
 	r := newSimRig(t, Options{})
-	r.putVHost(VHost{Name: "tenant"})
+	r.putVHost(catalog.VHost{Name: "tenant"})
 	crowd(r, "tenant", queues).publish("crowd", "", simSmall)
 	r.call(func() {
-		_, err := r.broker.PutPolicy(t.Context(), auth.System, Policy{VHost: "tenant", Name: "p", Definition: simArgs(
+		_, err := r.broker.PutPolicy(t.Context(), auth.System, policy.Policy{VHost: "tenant", Name: "p", Definition: simArgs(
 			"message-ttl", 1000, "expires", 1000, "dead-letter-exchange", "", "dead-letter-routing-key", "crowd.0")})
 		r.must(err)
 	})
@@ -139,7 +144,7 @@ func TestAVHostWithManyQueuesGoesInStepsAndLeavesItsSuccessorAlone(t *testing.T)
 	if r.broker.core.vhosts["tenant"] != nil || len(old.queues) < queues-commandSteps {
 		t.Fatalf("one turn left %d queues", len(old.queues))
 	}
-	r.broker.core.putVHost(VHost{Name: "tenant"})
+	r.broker.core.putVHost(catalog.VHost{Name: "tenant"})
 	r.connect("tenant").declareQueue("crowd.0", nil)
 	r.turn()
 	r.now += 1000 // the old queues expire, with their messages, before their turn to go
@@ -147,7 +152,7 @@ func TestAVHostWithManyQueuesGoesInStepsAndLeavesItsSuccessorAlone(t *testing.T)
 	if q := r.broker.core.vhosts["tenant"].queues["crowd.0"]; q == nil || q.Ready() != 0 {
 		t.Fatal("the old vhost has reached into the new one")
 	}
-	if left := r.stored(queueKind, "tenant") + r.stored(bindingKind, "tenant") + r.stored(policyKind, "tenant"); left != 1 {
+	if left := stored(r, catalog.EachQueue, "tenant") + stored(r, catalog.EachBinding, "tenant") + stored(r, catalog.EachPolicy, "tenant"); left != 1 {
 		t.Errorf("%d definitions are stored", left)
 	}
 	r.expectNoMessageKeys()

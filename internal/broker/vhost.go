@@ -4,64 +4,39 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
 )
-
-// DefaultVHost exists in a new data folder.
-const DefaultVHost = "/"
-
-// maxVHostTextBytes is for a vhost's description and tags together.
-const maxVHostTextBytes = 4 << 10
-
-// VHost is what an operator says of a vhost.
-type VHost struct {
-	Name, Description string
-	Tags              []string
-	// DefaultQueueType is for durable queues that are declared without x-queue-type. "" is queue.Classic.
-	DefaultQueueType string
-}
-
-func (h VHost) check() error {
-	if err := checkName("vhost", h.Name); err != nil {
-		return err
-	}
-	if t := h.DefaultQueueType; t != "" && t != queue.Classic && t != queue.Quorum {
-		return refusal.New(refusal.Invalid, "invalid default queue type for vhost '%s': %.64q is neither classic nor quorum", h.Name, t)
-	}
-	if len(h.Description)+len(strings.Join(h.Tags, ",")) > maxVHostTextBytes {
-		return refusal.New(refusal.Invalid, "the description and tags of vhost '%s' are longer than %d bytes", h.Name, maxVHostTextBytes)
-	}
-	return nil
-}
 
 // vhost is one namespace of exchanges and queues.
 type vhost struct {
 	core     *core
 	name     string
-	about    VHost
+	about    catalog.VHost
+	records  catalog.Writer
 	topology *exchange.Topology[*queue.Queue]
 	queues   map[string]*queue.Queue
 	owners   map[*queue.Queue]*Session // of exclusive queues
 	sessions map[*Session]struct{}
 	askers   map[string]*Channel // by direct reply-to address
 
-	policies []*policy // in the order in which they are tried
+	policies policy.Set
 	outdated outdated
 
-	counted                 growth // its share of the broker's totals
+	counted                 catalog.Size // its share of the broker's totals
 	builtins, queueArgBytes int
 	sweeping                bool // a chore is removing the bindings of what was deleted
 	deleted                 bool // its name and its keys may belong to another vhost by now
 }
 
 // VHosts lists by name the vhosts that who enters, or all of them for the monitoring tag.
-func (b *Broker) VHosts(ctx context.Context, who *auth.Identity) ([]VHost, error) {
-	all, err := ask(ctx, b, func(c *core) (all []VHost, _ error) {
+func (b *Broker) VHosts(ctx context.Context, who *auth.Identity) ([]catalog.VHost, error) {
+	all, err := ask(ctx, b, func(c *core) (all []catalog.VHost, _ error) {
 		for _, v := range c.vhosts {
 			if who.Is(auth.Monitoring) || who.Enters(v.name) {
 				all = append(all, v.about)
@@ -69,23 +44,19 @@ func (b *Broker) VHosts(ctx context.Context, who *auth.Identity) ([]VHost, error
 		}
 		return all, nil
 	})
-	sortVHosts(all)
+	slices.SortFunc(all, catalog.CompareVHosts)
 	return all, err
 }
 
-func sortVHosts(all []VHost) {
-	slices.SortFunc(all, func(a, b VHost) int { return cmp.Compare(a.Name, b.Name) })
-}
-
 // PutVHost makes a vhost, in which who then has every right, or changes what is said of one that exists.
-func (b *Broker) PutVHost(ctx context.Context, who *auth.Identity, h VHost) (created bool, err error) {
-	if err := cmp.Or(who.NeedTag(auth.Administrator), h.check()); err != nil {
+func (b *Broker) PutVHost(ctx context.Context, who *auth.Identity, h catalog.VHost) (created bool, err error) {
+	if err := cmp.Or(who.NeedTag(auth.Administrator), h.Check()); err != nil {
 		return false, err
 	}
 	return ask(ctx, b, func(c *core) (bool, error) {
 		isNew := c.vhosts[h.Name] == nil
 		if isNew {
-			if err := c.checkGrowth(growth{vhosts: 1}); err != nil {
+			if err := c.defined.CheckGrowth(catalog.Size{VHosts: 1}); err != nil {
 				return false, err
 			}
 			c.log.Info("made a vhost", "vhost", h.Name, "by", who.Name())
@@ -128,19 +99,19 @@ func (c *core) home(q *queue.Queue) *vhost {
 }
 
 // putVHost takes a VHost that has passed its check.
-func (c *core) putVHost(h VHost) {
+func (c *core) putVHost(h catalog.VHost) {
 	v := c.vhosts[h.Name]
 	if v == nil {
 		v = c.addVHost(h.Name)
 	}
 	h.Tags, h.DefaultQueueType = slices.Clone(h.Tags), cmp.Or(h.DefaultQueueType, queue.Classic)
 	v.about = h
-	v.store()
+	v.records.PutVHost(h)
 }
 
 func (c *core) addVHost(name string) *vhost {
 	v := &vhost{
-		core: c, name: name, topology: exchange.New[*queue.Queue](name),
+		core: c, name: name, records: catalog.Writer{Tx: c.tx, VHost: name}, topology: exchange.New[*queue.Queue](name),
 		queues: map[string]*queue.Queue{}, owners: map[*queue.Queue]*Session{},
 		sessions: map[*Session]struct{}{}, askers: map[string]*Channel{},
 	}
@@ -160,7 +131,7 @@ func (v *vhost) delete() {
 	c.scheduler.DropVHost(v.name)
 	v.dropPermissions()
 	v.dropBridges()
-	v.erase()
+	v.records.RemoveVHost()
 	delete(c.vhosts, v.name)
 	v.deleted = true
 	v.recount()
@@ -176,12 +147,15 @@ func (v *vhost) delete() {
 	})
 }
 
-// chore runs a step in each turn, within the allowance of calls, until it is done. Nobody waits for it.
-func (c *core) chore(step func() (done bool)) {
-	c.calls.Push(&call{done: make(chan struct{}), run: func(*core) error {
-		if step() {
-			return nil
+// recount brings the broker's totals up to date with a change in this vhost.
+func (v *vhost) recount() {
+	v.core.defined.Subtract(v.counted)
+	v.counted = catalog.Size{}
+	if size := v.topology.Size(); !v.deleted {
+		v.counted = catalog.Size{
+			VHosts: 1, Exchanges: size.Exchanges - v.builtins, Queues: size.Queues, Bindings: size.Bindings,
+			Policies: v.policies.Len(), Bytes: size.Bytes + v.queueArgBytes,
 		}
-		return errAgain
-	}})
+	}
+	v.core.defined.Add(v.counted)
 }

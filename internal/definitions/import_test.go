@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/definitions"
 	"github.com/duemq/duemq/internal/refusal"
 )
@@ -161,9 +161,9 @@ func TestOneFaultRefusesTheWholeFileAndIsNamed(t *testing.T) {
 
 func TestAnImportPastALimitIsRefusedWhole(t *testing.T) {
 	n := start(t)
-	var d broker.Definitions
-	for i := range broker.MaxVHosts {
-		d.VHosts = append(d.VHosts, broker.VHost{Name: fmt.Sprint(i)})
+	var d catalog.Definitions
+	for i := range catalog.MaxVHosts {
+		d.VHosts = append(d.VHosts, catalog.VHost{Name: fmt.Sprint(i)})
 	}
 	_, err := n.Broker().Import(t.Context(), auth.System, d)
 	expectLines(t, []string{fmt.Sprint(err)}, "limit of 5000 vhosts")
@@ -177,7 +177,7 @@ func TestOnlyAnAdministratorImportsAndExports(t *testing.T) {
 	n.load(rabbitMQ3(t), "")
 	who, err := n.Broker().Login(t.Context(), auth.Attempt{User: "app", Password: "s3cret", Peer: "127.0.0.1:1"})
 	must(t, err)
-	_, importing := n.Broker().Import(t.Context(), who, broker.Definitions{})
+	_, importing := n.Broker().Import(t.Context(), who, catalog.Definitions{})
 	_, exporting := n.Broker().Export(t.Context(), who, "shop")
 	expectLines(t, []string{fmt.Sprint(importing), fmt.Sprint(exporting)}, "administrator", "administrator")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/refusal"
 )
 
@@ -110,8 +110,8 @@ func (l *list[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 		return invalid("must be a list")
 	}
 	for *l = (list[T]{}); in.PeekKind() != ']'; {
-		if len(*l) == broker.MaxImported {
-			return invalid("has more than %d definitions; import one vhost at a time", broker.MaxImported)
+		if len(*l) == catalog.MaxImported {
+			return invalid("has more than %d definitions; import one vhost at a time", catalog.MaxImported)
 		}
 		var item T
 		if err := json.UnmarshalDecode(in, &item); err != nil {

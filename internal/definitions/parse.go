@@ -16,7 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/queue"
 )
 
@@ -90,16 +90,16 @@ type (
 
 // Parse reads a definitions file. With a vhost, the file's policies, exchanges, queues and bindings are for that one,
 // and it must not have those of several. The error is a refusal.
-func Parse(data []byte, vhost string) (broker.Definitions, error) {
+func Parse(data []byte, vhost string) (catalog.Definitions, error) {
 	if len(data) > MaxBytes {
-		return broker.Definitions{}, invalid("the definitions are larger than %d MiB; import one vhost at a time", MaxBytes>>20)
+		return catalog.Definitions{}, invalid("the definitions are larger than %d MiB; import one vhost at a time", MaxBytes>>20)
 	}
 	p := parser{into: vhost}
 	if err := Decode(data, &p.file); err != nil {
-		return broker.Definitions{}, err
+		return catalog.Definitions{}, err
 	}
 	if p.file.empty() {
-		return broker.Definitions{}, invalid("these are no definitions: there is none of vhosts, users, permissions, policies, exchanges, queues and bindings")
+		return catalog.Definitions{}, invalid("these are no definitions: there is none of vhosts, users, permissions, policies, exchanges, queues and bindings")
 	}
 	if vhost == "" {
 		p.vhosts()
@@ -123,7 +123,7 @@ func (f *file) empty() bool {
 type parser struct {
 	file       file
 	into, from string // the vhost to import into, if one; the first that the file names
-	out        broker.Definitions
+	out        catalog.Definitions
 	err        error
 }
 

@@ -5,7 +5,8 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -19,11 +20,11 @@ type VHost struct {
 }
 
 // VHostOf is the inverse of VHost.Spec.
-func VHostOf(h broker.VHost) VHost { return VHost{h.Name, h.Description, h.Tags, h.DefaultQueueType} }
+func VHostOf(h catalog.VHost) VHost { return VHost{h.Name, h.Description, h.Tags, h.DefaultQueueType} }
 
 // Spec is the vhost as the broker takes it.
-func (h VHost) Spec() broker.VHost {
-	spec := broker.VHost{Name: h.Name, Description: h.Description, Tags: h.Tags, DefaultQueueType: h.DefaultQueueType}
+func (h VHost) Spec() catalog.VHost {
+	spec := catalog.VHost{Name: h.Name, Description: h.Description, Tags: h.Tags, DefaultQueueType: h.DefaultQueueType}
 	if h.DefaultQueueType == "undefined" { // as Erlang says none
 		spec.DefaultQueueType = ""
 	}
@@ -90,13 +91,13 @@ type Policy struct {
 }
 
 // PolicyOf is the inverse of Policy.Spec.
-func PolicyOf(p broker.Policy) Policy {
+func PolicyOf(p policy.Policy) Policy {
 	return Policy{p.VHost, p.Name, p.Pattern, p.ApplyTo, Arguments(p.Definition), p.Priority}
 }
 
 // Spec is the policy as the broker takes it.
-func (p Policy) Spec() broker.Policy {
-	return broker.Policy{
+func (p Policy) Spec() policy.Policy {
+	return policy.Policy{
 		VHost: p.VHost, Name: p.Name, Pattern: p.Pattern, ApplyTo: p.ApplyTo, Priority: p.Priority, Definition: p.Definition.settings(),
 	}
 }

@@ -3,7 +3,7 @@ package definitions
 import (
 	"strings"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 )
 
 // end is a queue or an exchange that a binding can name.
@@ -13,7 +13,7 @@ func (p *parser) topology() {
 	defined := map[end]bool{}
 	for _, x := range p.file.Exchanges {
 		x.Exchange.Durable, defined[end{x.VHost, toExchange, x.Name}] = x.Durable == nil || *x.Durable, true
-		p.out.Exchanges = append(p.out.Exchanges, broker.ExchangeDefinition{VHost: p.place(x.VHost, "exchange", x.Name), Spec: x.Spec()})
+		p.out.Exchanges = append(p.out.Exchanges, catalog.Exchange{VHost: p.place(x.VHost, "exchange", x.Name), Spec: x.Spec()})
 	}
 	for _, q := range p.file.Queues {
 		q.Queue.Durable, defined[end{q.VHost, toQueue, q.Name}] = q.Durable == nil || *q.Durable, true
@@ -24,7 +24,7 @@ func (p *parser) topology() {
 	for _, b := range p.file.Bindings {
 		spec, err := b.Spec()
 		if p.check(err); !p.dangles(b, defined) {
-			p.out.Bindings = append(p.out.Bindings, broker.BindingDefinition{VHost: p.place(b.VHost, "a binding of exchange", b.Source), Binding: spec})
+			p.out.Bindings = append(p.out.Bindings, catalog.Binding{VHost: p.place(b.VHost, "a binding of exchange", b.Source), Binding: spec})
 		}
 	}
 }

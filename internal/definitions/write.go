@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -41,16 +41,16 @@ type metadata struct {
 }
 
 // Write writes a definitions file, indented so that it can be kept and compared.
-func Write(w io.Writer, d broker.Definitions) error {
+func Write(w io.Writer, d catalog.Definitions) error {
 	out := export{
 		RabbitVersion: wire.Dialect, RabbitMQVersion: wire.Dialect, Product: "DueMQ",
 		Users:       convert(d.Users, UserOf),
 		Permissions: convert(d.Permissions, PermissionOf),
 		Policies:    convert(d.Policies, exportedPolicy),
 		Queues:      convert(d.Queues, exportedQueue),
-		Exchanges:   convert(d.Exchanges, func(x broker.ExchangeDefinition) Exchange { return ExchangeOf(x.VHost, x.Spec) }),
-		Bindings:    convert(d.Bindings, func(b broker.BindingDefinition) Binding { return BindingOf(b.VHost, b.Binding) }),
-		VHosts: convert(d.VHosts, func(h broker.VHost) exportedVHost {
+		Exchanges:   convert(d.Exchanges, func(x catalog.Exchange) Exchange { return ExchangeOf(x.VHost, x.Spec) }),
+		Bindings:    convert(d.Bindings, func(b catalog.Binding) Binding { return BindingOf(b.VHost, b.Binding) }),
+		VHosts: convert(d.VHosts, func(h catalog.VHost) exportedVHost {
 			return exportedVHost{VHostOf(h), metadata{h.Description, h.Tags, h.DefaultQueueType}}
 		}),
 	}

@@ -69,3 +69,11 @@ func quote(v wire.Value) string {
 	}
 	return "'" + v.String() + "'"
 }
+
+// CheckName refuses a name that AMQP could not carry.
+func CheckName(kind, name string) error {
+	if name == "" || len(name) > wire.MaxShortString {
+		return New(Invalid, "the name of a %s takes from 1 to %d bytes, not %d", kind, wire.MaxShortString, len(name))
+	}
+	return nil
+}

@@ -9,6 +9,7 @@ package refusal
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Kind says why a request was turned down. The zero value is no kind.
@@ -61,3 +62,6 @@ func Missing(kind, name, vhost string) error {
 func ReservedName(kind, name string) error {
 	return New(AccessRefused, "%s name '%s' contains reserved prefix 'amq.*'", kind, name)
 }
+
+// IsReserved reports whether a name is one of those that only the broker gives.
+func IsReserved(name string) bool { return strings.HasPrefix(name, "amq.") }

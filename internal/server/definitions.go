@@ -8,11 +8,12 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/definitions"
 )
 
 // readDefinitions runs before the data folder is touched, so that a file with a slip in it changes nothing.
-func readDefinitions(path string) (*broker.Definitions, error) {
+func readDefinitions(path string) (*catalog.Definitions, error) {
 	if path == "" {
 		return nil, nil
 	}

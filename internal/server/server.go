@@ -20,6 +20,7 @@ import (
 	"github.com/duemq/duemq/api/limit"
 	"github.com/duemq/duemq/api/metrics"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/store"
 )
@@ -82,7 +83,7 @@ type Server struct {
 	amqp, http   *ports
 	certificates *certificates // nil without TLS
 	profiler     *profiler     // nil unless it was asked for
-	unimported   atomic.Pointer[broker.Definitions]
+	unimported   atomic.Pointer[catalog.Definitions]
 	closers      []func() error
 	close        func() error
 }

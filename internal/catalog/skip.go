@@ -1,4 +1,4 @@
-package broker
+package catalog
 
 import (
 	"slices"
@@ -14,9 +14,9 @@ type resourceName struct{ kind, name, vhost string }
 
 func (n resourceName) String() string { return refusal.Resource(n.kind, n.name, n.vhost) }
 
-// supported returns a copy without the exchanges and queues that DueMQ cannot have and the bindings that need them, and
+// Supported returns a copy without the exchanges and queues that DueMQ cannot have and the bindings that need them, and
 // with those in Skipped.
-func (d Definitions) supported() Definitions {
+func (d Definitions) Supported() Definitions {
 	d.Skipped = slices.Clone(d.Skipped)
 	builtins, absent := exchange.New[struct{}](""), map[resourceName]bool{}
 	leaveOut := func(n resourceName, why string) bool {
@@ -25,19 +25,19 @@ func (d Definitions) supported() Definitions {
 		}
 		return why != ""
 	}
-	d.Exchanges = slices.DeleteFunc(slices.Clone(d.Exchanges), func(x ExchangeDefinition) bool {
+	d.Exchanges = slices.DeleteFunc(slices.Clone(d.Exchanges), func(x Exchange) bool {
 		return builtins.Lookup([]byte(x.Name)) != nil || leaveOut(resourceName{"exchange", x.Name, x.VHost}, whyNotExchange(x.Spec))
 	})
 	d.Queues = slices.DeleteFunc(slices.Clone(d.Queues), func(q queue.Spec) bool {
 		return leaveOut(resourceName{"queue", q.Name, q.VHost}, whyNotQueue(q))
 	})
-	d.Bindings = slices.DeleteFunc(slices.Clone(d.Bindings), func(b BindingDefinition) bool {
+	d.Bindings = slices.DeleteFunc(slices.Clone(d.Bindings), func(b Binding) bool {
 		if b.Source == "" && !b.ToExchange && b.Key == b.Destination {
 			return true // every queue has this one
 		}
 		for _, end := range [...]resourceName{{"exchange", b.Source, b.VHost}, {b.destinationKind(), b.Destination, b.VHost}} {
 			// RabbitMQ exports the bindings of its own exchanges and of server-named queues, but not always those themselves.
-			if absent[end] || strings.HasPrefix(end.name, reservedPrefix) && (end.kind == "queue" || builtins.Lookup([]byte(end.name)) == nil) {
+			if absent[end] || refusal.IsReserved(end.name) && (end.kind == "queue" || builtins.Lookup([]byte(end.name)) == nil) {
 				d.Skipped = append(d.Skipped, b.describe()+": "+end.kind+" '"+end.name+"' is not imported")
 				return true
 			}
@@ -50,7 +50,7 @@ func (d Definitions) supported() Definitions {
 // whyNotExchange takes a type that starts with x- for a plugin's. Any other unknown one is a mistake, and is refused.
 func whyNotExchange(spec exchange.Spec) string {
 	switch routesAs := spec.RoutesAs(); {
-	case strings.HasPrefix(spec.Name, reservedPrefix):
+	case refusal.IsReserved(spec.Name):
 		return "the name is one of RabbitMQ's own"
 	case strings.HasPrefix(routesAs, "x-") && !exchange.KnownType(routesAs):
 		return "DueMQ has no exchanges of type '" + routesAs + "'"
@@ -60,7 +60,7 @@ func whyNotExchange(spec exchange.Spec) string {
 
 func whyNotQueue(spec queue.Spec) string {
 	switch kind := spec.Type(); {
-	case strings.HasPrefix(spec.Name, reservedPrefix):
+	case refusal.IsReserved(spec.Name):
 		return "the name was made up for one client"
 	case spec.Exclusive:
 		return "an exclusive queue ends with its connection"

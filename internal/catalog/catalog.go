@@ -1,0 +1,74 @@
+// Package catalog is what a broker has besides its messages: vhosts, users, permissions, policies, exchanges, queues,
+// bindings and bridges. It has their stored records, the limits on their number, and the checks that let an import be
+// all or nothing. It keeps no state of its own: what is in force belongs to the broker's loop.
+//
+// Invariants:
+//   - A definition is one record, whose key is its kind and its names. Only this package knows their layout.
+//   - Definitions that have passed Rehearse can be put in force, in that same turn, without a refusal.
+package catalog
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/policy"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/queue"
+)
+
+// Definitions is all of a broker, or of one vhost, but its messages.
+type Definitions struct {
+	VHosts      []VHost
+	Users       []auth.User
+	Permissions []auth.Permission
+	Policies    []policy.Policy
+	Exchanges   []Exchange
+	Queues      []queue.Spec
+	Bindings    []Binding
+
+	// Passwords has, by user, those that a file gave in plain text. An import hashes them.
+	Passwords map[string]string
+	// Skipped has a sentence for each thing in a file that was left out.
+	Skipped []string
+}
+
+// Exchange is an exchange of some vhost.
+type Exchange struct {
+	VHost string
+	exchange.Spec
+}
+
+// Binding is a binding of some vhost.
+type Binding struct {
+	VHost string
+	exchange.Binding
+}
+
+// Count is the number of definitions.
+func (d *Definitions) Count() int {
+	return len(d.VHosts) + len(d.Users) + len(d.Permissions) + len(d.Policies) + len(d.Exchanges) + len(d.Queues) + len(d.Bindings)
+}
+
+func (b Binding) describe() string {
+	return fmt.Sprintf("binding '%s' from exchange '%s' to %s", b.Key, b.Source, refusal.Resource(b.destinationKind(), b.Destination, b.VHost))
+}
+
+func (b Binding) destinationKind() string {
+	if b.ToExchange {
+		return "exchange"
+	}
+	return "queue"
+}
+
+// Bridge is the stored form of a bridge.
+type Bridge struct {
+	VHost, Name     string
+	QueueID         uint64   // of its own queue
+	URIs            []string // with their passwords
+	Queue, Exchange string   // on the remote broker
+}
+
+// Equal reports whether two definitions of one bridge are the same.
+func (b Bridge) Equal(other Bridge) bool { return bytes.Equal(b.value(), other.value()) }

@@ -1,0 +1,55 @@
+package catalog
+
+import "github.com/duemq/duemq/internal/refusal"
+
+// The most of each kind of definition that a broker holds, in all its vhosts together. All of them live in RAM.
+const (
+	MaxVHosts    = 5_000
+	MaxExchanges = 100_000 // besides those that every vhost has
+	MaxQueues    = 200_000
+	MaxBindings  = 500_000
+	MaxPolicies  = 5_000
+	// MaxArgumentBytes is for the arguments of exchanges, queues and bindings, and the words of long binding keys.
+	MaxArgumentBytes = 128 << 20
+)
+
+// MaxImported is the most definitions that one import takes.
+const MaxImported = 250_000
+
+// Size is a number of definitions: those that there are, or those that a change would add.
+type Size struct{ VHosts, Exchanges, Queues, Bindings, Policies, Bytes int }
+
+// Add adds more to s.
+func (s *Size) Add(more Size) { s.add(more, 1) }
+
+// Subtract takes back what Add has added.
+func (s *Size) Subtract(less Size) { s.add(less, -1) }
+
+func (s *Size) add(t Size, sign int) {
+	s.VHosts += sign * t.VHosts
+	s.Exchanges += sign * t.Exchanges
+	s.Queues += sign * t.Queues
+	s.Bindings += sign * t.Bindings
+	s.Policies += sign * t.Policies
+	s.Bytes += sign * t.Bytes
+}
+
+// CheckGrowth refuses a change that would take s past a limit.
+func (s *Size) CheckGrowth(more Size) error {
+	for _, kind := range [...]struct {
+		what             string
+		have, more, most int
+	}{
+		{"vhosts", s.VHosts, more.VHosts, MaxVHosts},
+		{"exchanges", s.Exchanges, more.Exchanges, MaxExchanges},
+		{"queues", s.Queues, more.Queues, MaxQueues},
+		{"bindings", s.Bindings, more.Bindings, MaxBindings},
+		{"policies", s.Policies, more.Policies, MaxPolicies},
+		{"bytes of arguments", s.Bytes, more.Bytes, MaxArgumentBytes},
+	} {
+		if kind.more > 0 && kind.have+kind.more > kind.most {
+			return refusal.New(refusal.Invalid, "the broker's limit of %d %s is reached", kind.most, kind.what)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/policy"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/queue"
+)
+
+// each decodes and visits the records whose keys start with the names, up to the first that is damaged or refused.
+// Decode is given the rest of the key.
+func each[T any](r store.Reader, names []string, visit func(T) error, decode func(key, value *store.Record) T) (err error) {
+	lower, upper := bounds(names...)
+	unread := store.Scan(r, lower, upper, func(key, value []byte) bool {
+		k, v := store.Record{Rest: key[len(lower):]}, store.Record{Rest: value}
+		decoded := decode(&k, &v)
+		if err = cmp.Or(k.Err(), v.Err()); err == nil {
+			err = visit(decoded)
+		}
+		return err == nil
+	})
+	return cmp.Or(unread, err)
+}
+
+func text(r *store.Record) string { return string(r.Bytes()) }
+
+func table(r *store.Record) wire.Table { return append(wire.Table(nil), r.Bytes()...) }
+
+// texts reads all that is left of a record.
+func texts[T ~string](r *store.Record) (all []T) {
+	for len(r.Rest) > 0 {
+		all = append(all, T(r.Bytes()))
+	}
+	return all
+}
+
+// EachVHost visits the stored vhosts, and stops at an error. So do its siblings.
+func EachVHost(r store.Reader, visit func(VHost) error) error {
+	return each(r, []string{vhostKind}, visit, func(key, value *store.Record) VHost {
+		return VHost{Name: text(key), Description: text(value), DefaultQueueType: text(value), Tags: texts[string](value)}
+	})
+}
+
+// EachUser visits the users.
+func EachUser(r store.Reader, visit func(auth.User) error) error {
+	return each(r, []string{userKind}, visit, func(key, value *store.Record) auth.User {
+		return auth.User{Name: text(key), PasswordHash: text(value), Algorithm: text(value), Tags: texts[auth.Tag](value)}
+	})
+}
+
+// EachPermission visits the permissions in a vhost.
+func EachPermission(r store.Reader, vhost string, visit func(auth.Permission) error) error {
+	return each(r, []string{permissionKind, vhost}, visit, func(key, value *store.Record) auth.Permission {
+		return auth.Permission{VHost: vhost, User: text(key), Configure: text(value), Write: text(value), Read: text(value)}
+	})
+}
+
+// EachPolicy visits the policies of a vhost.
+func EachPolicy(r store.Reader, vhost string, visit func(policy.Policy) error) error {
+	return each(r, []string{policyKind, vhost}, visit, func(key, value *store.Record) policy.Policy {
+		return policy.Policy{
+			VHost: vhost, Name: text(key), Pattern: text(value), ApplyTo: text(value), Definition: table(value), Priority: int(value.Uint()),
+		}
+	})
+}
+
+// EachExchange visits the exchanges of a vhost, without those that every vhost has.
+func EachExchange(r store.Reader, vhost string, visit func(exchange.Spec) error) error {
+	return each(r, []string{exchangeKind, vhost}, visit, func(key, value *store.Record) exchange.Spec {
+		flags := value.Uint()
+		return exchange.Spec{
+			Name: text(key), Type: text(value), Args: table(value),
+			Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Internal: flags&internalFlag != 0,
+		}
+	})
+}
+
+// Queue is a stored queue, with the number under which its messages are.
+type Queue struct {
+	ID uint64
+	queue.Spec
+}
+
+// EachQueue visits the queues of a vhost.
+func EachQueue(r store.Reader, vhost string, visit func(Queue) error) error {
+	return each(r, []string{queueKind, vhost}, visit, func(key, value *store.Record) Queue {
+		id, flags := value.Uint(), value.Uint()
+		return Queue{id, queue.Spec{VHost: vhost, Name: text(key), Durable: true, AutoDelete: flags&autoDeleteFlag != 0, Args: table(value)}}
+	})
+}
+
+// EachBinding visits the bindings of a vhost, and among them any whose end was deleted and that wait to be swept.
+func EachBinding(r store.Reader, vhost string, visit func(exchange.Binding) error) error {
+	return each(r, []string{bindingKind, vhost}, visit, func(key, _ *store.Record) exchange.Binding {
+		return exchange.Binding{Source: text(key), ToExchange: text(key) == toExchange, Destination: text(key), Key: text(key), Args: table(key)}
+	})
+}
+
+// EachBridge visits the bridges of every vhost.
+func EachBridge(r store.Reader, visit func(Bridge) error) error {
+	return each(r, []string{bridgeKind}, visit, func(key, value *store.Record) Bridge {
+		id, _ := value.Uint(), value.Uint() // the second is the number of URIs
+		return Bridge{VHost: text(key), Name: text(key), QueueID: id, Queue: text(value), Exchange: text(value), URIs: texts[string](value)}
+	})
+}
+
+// ReadTopology appends the exchanges, queues and bindings of a vhost that an import could make again.
+func (d *Definitions) ReadTopology(r store.Reader, vhost string) error {
+	exchanges, queues := map[string]bool{}, map[string]bool{}
+	isExchange := func(name string) bool { return exchanges[name] || refusal.IsReserved(name) }
+	firstExchange, firstQueue := len(d.Exchanges), len(d.Queues)
+	err := cmp.Or(
+		EachExchange(r, vhost, func(spec exchange.Spec) error {
+			d.Exchanges, exchanges[spec.Name] = append(d.Exchanges, Exchange{vhost, spec}), true
+			return nil
+		}),
+		EachQueue(r, vhost, func(q Queue) error {
+			if !refusal.IsReserved(q.Name) { // nobody can declare a name that the broker made up
+				d.Queues, queues[q.Name] = append(d.Queues, q.Spec), true
+			}
+			return nil
+		}),
+		EachBinding(r, vhost, func(b exchange.Binding) error {
+			if isExchange(b.Source) && (b.ToExchange && isExchange(b.Destination) || !b.ToExchange && queues[b.Destination]) {
+				d.Bindings = append(d.Bindings, Binding{vhost, b})
+			}
+			return nil
+		}),
+	)
+	slices.SortFunc(d.Exchanges[firstExchange:], func(a, b Exchange) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(d.Queues[firstQueue:], func(a, b queue.Spec) int { return cmp.Compare(a.Name, b.Name) })
+	return err
+}

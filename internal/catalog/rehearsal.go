@@ -1,0 +1,189 @@
+package catalog
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/duemq/duemq/exchange"
+	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/policy"
+	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/queue"
+)
+
+// Existing is a vhost as it stands. A rehearsal only reads it.
+type Existing struct {
+	VHost
+	Topology *exchange.Topology[*queue.Queue]
+	Queues   map[string]*queue.Queue
+	Policies *policy.Set
+}
+
+// rehearsal plays an import on stand-ins for the vhosts.
+type rehearsal struct {
+	existing func(vhost string) *Existing
+	isUser   func(name string) bool
+	stages   map[string]*stage
+	users    map[string]bool // those that the import has
+	more     Size
+}
+
+// stage stands in for a vhost. It has what the import adds, and those of the real exchanges and queues that it names.
+type stage struct {
+	VHost
+	real     *Existing // nil if the import makes it
+	topology *exchange.Topology[struct{}]
+	queues   map[string]queue.Spec // the new ones
+	policies map[string]bool
+}
+
+// Rehearse finds whatever would stop an import of Supported definitions half way, or else returns what it would add.
+// Existing returns nil for a vhost that there is not.
+func (d *Definitions) Rehearse(existing func(vhost string) *Existing, isUser func(name string) bool) (Size, error) {
+	r := rehearsal{existing: existing, isUser: isUser, stages: map[string]*stage{}, users: map[string]bool{}}
+	for _, h := range d.VHosts {
+		found := existing(h.Name)
+		if found == nil && r.stages[h.Name] == nil {
+			r.more.VHosts++
+		}
+		r.addStage(h, found)
+	}
+	for _, u := range d.Users {
+		r.users[u.Name] = true
+	}
+	err := cmp.Or(play(d.Permissions, r.permission), play(d.Policies, r.policy),
+		play(d.Exchanges, r.exchange), play(d.Queues, r.queue), play(d.Bindings, r.binding))
+	return r.more, err
+}
+
+func play[T any](all []T, check func(T) error) error {
+	for _, one := range all {
+		if err := check(one); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *rehearsal) addStage(h VHost, found *Existing) *stage {
+	r.stages[h.Name] = &stage{h, found, exchange.New[struct{}](h.Name), map[string]queue.Spec{}, map[string]bool{}}
+	return r.stages[h.Name]
+}
+
+// stage finds the vhost of the definition that has that kind and name.
+func (r *rehearsal) stage(vhost, kind, name string) (*stage, error) {
+	if s := r.stages[vhost]; s != nil {
+		return s, nil
+	}
+	if found := r.existing(vhost); found != nil {
+		return r.addStage(found.VHost, found), nil
+	}
+	return nil, refusal.New(refusal.Invalid, "%s: that vhost is not defined", refusal.Resource(kind, name, vhost))
+}
+
+// unfit says which definition a refusal is about. Whatever its kind was, the file is at fault.
+func unfit(err error, what string) error {
+	if err == nil {
+		return nil
+	}
+	if strings.Contains(err.Error(), what) {
+		return refusal.New(refusal.Invalid, "%v", err)
+	}
+	return refusal.New(refusal.Invalid, "%s: %v", what, err)
+}
+
+// borrowExchange puts the real exchange of that name, if there is one, on the stage.
+func (s *stage) borrowExchange(name string) {
+	if s.real == nil || s.topology.Lookup([]byte(name)) != nil {
+		return
+	}
+	if x := s.real.Topology.Lookup([]byte(name)); x != nil {
+		_, _ = s.topology.Declare(x.Spec()) // it has passed these checks before
+	}
+}
+
+func (s *stage) realQueue(name string) *queue.Queue {
+	if s.real == nil {
+		return nil
+	}
+	return s.real.Queues[name]
+}
+
+func (r *rehearsal) permission(p auth.Permission) error {
+	_, err := r.stage(p.VHost, "permissions of user", p.User)
+	if err == nil && !r.users[p.User] && !r.isUser(p.User) {
+		return refusal.New(refusal.Invalid, "permissions in vhost '%s' are for user '%s', who is not defined", p.VHost, p.User)
+	}
+	return err
+}
+
+func (r *rehearsal) policy(p policy.Policy) error {
+	s, err := r.stage(p.VHost, "policy", p.Name)
+	if err != nil {
+		return err
+	}
+	if !s.policies[p.Name] && (s.real == nil || !s.real.Policies.Has(p.Name)) {
+		r.more.Policies++
+	}
+	s.policies[p.Name] = true
+	return nil
+}
+
+func (r *rehearsal) exchange(x Exchange) error {
+	s, err := r.stage(x.VHost, "exchange", x.Name)
+	if err != nil {
+		return err
+	}
+	s.borrowExchange(x.Name)
+	created, err := s.topology.Declare(x.Spec)
+	if created {
+		r.more.Add(Size{Exchanges: 1, Bytes: len(x.Args)})
+	}
+	return unfit(err, refusal.Resource("exchange", x.Name, x.VHost))
+}
+
+func (r *rehearsal) queue(spec queue.Spec) error {
+	s, err := r.stage(spec.VHost, "queue", spec.Name)
+	if err != nil {
+		return err
+	}
+	existing := s.realQueue(spec.Name)
+	spec = s.Typed(spec, existing)
+	rules, err := queue.ParseRules(spec)
+	switch earlier, repeated := s.queues[spec.Name]; {
+	case err != nil:
+	case existing != nil && existing.Spec().Exclusive:
+		err = errors.New("a connection has an exclusive queue of that name")
+	case existing != nil:
+		err = existing.Spec().CheckEquivalent(spec)
+	case repeated:
+		err = earlier.CheckEquivalent(spec)
+	default:
+		err = cmp.Or(refusal.CheckName("queue", spec.Name), rules.CheckType(spec))
+		s.queues[spec.Name] = spec
+		s.topology.AddQueue(spec.Name, struct{}{}, spec.Durable)
+		r.more.Add(Size{Queues: 1, Bytes: len(spec.Args)})
+	}
+	return unfit(err, spec.Resource())
+}
+
+func (r *rehearsal) binding(b Binding) error {
+	s, err := r.stage(b.VHost, "a binding of exchange", b.Source)
+	if err != nil {
+		return err
+	}
+	if s.borrowExchange(b.Source); b.ToExchange {
+		s.borrowExchange(b.Destination)
+	} else if s.realQueue(b.Destination) != nil {
+		s.topology.AddQueue(b.Destination, struct{}{}, false)
+	}
+	bound, err := s.topology.Bind(b.Binding)
+	if err != nil {
+		return unfit(err, b.describe())
+	}
+	if bound.Created && (s.real == nil || !s.real.Topology.HasBinding(b.Binding)) {
+		r.more.Add(Size{Bindings: 1, Bytes: max(b.Weight(), bound.Binding.Weight())})
+	}
+	return nil
+}
