@@ -8,6 +8,7 @@ import (
 
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -22,7 +23,7 @@ var buffers = sync.Pool{New: func() any { return new([]byte) }}
 type writer struct {
 	conn    *connection
 	buffer  []byte
-	encoded []*broker.Chunk // all in the buffer, or already written
+	encoded []*outbox.Chunk // all in the buffer, or already written
 	message message.Message
 
 	busy   bool // it has written since the last heartbeat was due
@@ -115,26 +116,26 @@ func (w *writer) write(data []byte) {
 	}
 }
 
-func (w *writer) encode(e *broker.Event) {
+func (w *writer) encode(e *outbox.Event) {
 	w.ended = w.ended || e.Last
 	switch e.Kind {
-	case broker.Deliver, broker.Got, broker.Return:
+	case outbox.Deliver, outbox.Got, outbox.Return:
 		w.encodeMessage(e)
-	case broker.Ack:
+	case outbox.Ack:
 		w.buffer = wire.AppendBasicAck(w.buffer, e.Channel, e.Tag, e.Multiple)
-	case broker.Nack:
+	case outbox.Nack:
 		w.buffer = wire.AppendBasicNack(w.buffer, e.Channel, e.Tag, false, false)
-	case broker.Failed:
+	case outbox.Failed:
 		w.logRefusal(e)
 		w.buffer = wire.AppendMethod(w.buffer, e.Channel, closeFor(e.Channel, e.Err, e.Cause))
-	case broker.Reply:
+	case outbox.Reply:
 		if e.Method != nil {
 			w.buffer = wire.AppendMethod(w.buffer, e.Channel, e.Method)
 		}
 	}
 }
 
-func (w *writer) logRefusal(e *broker.Event) {
+func (w *writer) logRefusal(e *outbox.Event) {
 	level := slog.LevelInfo
 	if kind, _ := refusal.KindOf(e.Err); kind == refusal.NotFound && (e.Cause == wire.IDQueueDeclare || e.Cause == wire.IDExchangeDeclare) {
 		level = slog.LevelDebug // a passive declare is a question, and this is its answer
@@ -142,7 +143,7 @@ func (w *writer) logRefusal(e *broker.Event) {
 	w.conn.server.log.Log(context.Background(), level, "refused an AMQP client", "peer", w.conn.socket.RemoteAddr(), "channel", e.Channel, "reason", e.Err)
 }
 
-func (w *writer) encodeMessage(e *broker.Event) {
+func (w *writer) encodeMessage(e *outbox.Event) {
 	m := &w.message
 	if err := e.Message(m); err != nil {
 		w.conn.server.log.Error("cannot deliver a message", "peer", w.conn.socket.RemoteAddr(), "error", err)
@@ -151,9 +152,9 @@ func (w *writer) encodeMessage(e *broker.Event) {
 		return
 	}
 	switch e.Kind {
-	case broker.Deliver:
+	case outbox.Deliver:
 		w.buffer = wire.AppendBasicDeliver(w.buffer, e.Channel, e.Consumer, e.Tag, e.Redelivered, m.Exchange, m.RoutingKey)
-	case broker.Got:
+	case outbox.Got:
 		w.buffer = wire.AppendBasicGetOk(w.buffer, e.Channel, e.Tag, e.Redelivered, m.Exchange, m.RoutingKey, e.Left)
 	default:
 		w.buffer = wire.AppendBasicReturn(w.buffer, e.Channel, wire.NoRoute, wire.NoRoute.String(), m.Exchange, m.RoutingKey)

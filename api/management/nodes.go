@@ -11,8 +11,8 @@ import (
 
 	"github.com/shirou/gopsutil/v4/process"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/auth"
-	"github.com/duemq/duemq/internal/broker"
 )
 
 // Node is what the API must be told of the server that it runs in.
@@ -126,7 +126,7 @@ func (a *api) vitals(r *request) (*Vitals, error) {
 	}
 	alarms := a.broker.Alarms()
 	raised := func(kinds ...string) bool {
-		return slices.ContainsFunc(alarms, func(alarm broker.Alarm) bool { return slices.Contains(kinds, alarm.Kind) })
+		return slices.ContainsFunc(alarms, func(one alarm.Alarm) bool { return slices.Contains(kinds, one.Kind) })
 	}
 	v := &Vitals{
 		MemoryLimit: a.broker.Shares().BudgetBytes,

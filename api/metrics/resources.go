@@ -3,6 +3,7 @@ package metrics
 import (
 	"slices"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/memory"
 )
@@ -20,9 +21,9 @@ func (p page) resources(b *broker.Broker) {
 	}
 }
 
-func (p page) alarms(raised []broker.Alarm) {
-	for _, kind := range broker.AlarmKinds {
-		p.flag("duemq_alarm", "Whether an alarm is raised.", slices.ContainsFunc(raised, func(a broker.Alarm) bool { return a.Kind == kind }), label{"kind", kind})
+func (p page) alarms(raised []alarm.Alarm) {
+	for _, kind := range alarm.Kinds {
+		p.flag("duemq_alarm", "Whether an alarm is raised.", slices.ContainsFunc(raised, func(a alarm.Alarm) bool { return a.Kind == kind }), label{"kind", kind})
 	}
 }
 

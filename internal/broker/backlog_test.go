@@ -7,6 +7,7 @@ import (
 
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -17,7 +18,7 @@ func expectNumbered(t *testing.T, c *simClient, count int) {
 	next := 0
 	for _, e := range c.events {
 		var m message.Message
-		if e.Kind != Deliver {
+		if e.Kind != outbox.Deliver {
 			continue
 		}
 		if c.rig.must(e.Message(&m)); string(m.Body) != strconv.Itoa(next) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
@@ -64,7 +63,7 @@ func (b *Broker) checkpoint(ctx context.Context) (*store.Checkpoint, error) {
 }
 
 func (b *Broker) checkRoomForBackup() error {
-	if slices.ContainsFunc(b.Alarms(), func(a Alarm) bool { return a.Kind == "disk_critical" }) {
+	if b.core.alarms.Condition().CriticalDisk {
 		return errNoRoomForBackup
 	}
 	return nil

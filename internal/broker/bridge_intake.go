@@ -77,7 +77,7 @@ func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
 	}
 	return l.broker.do(ctx, func(c *core) error {
 		if bytes > 0 { // once for the whole batch, since a part that is stored and not acked comes again
-			if err := c.admit(bytes); err != nil {
+			if err := c.alarms.Admit(bytes); err != nil {
 				return err
 			}
 			bytes = 0

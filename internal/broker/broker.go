@@ -18,7 +18,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
@@ -135,8 +134,8 @@ func (b *Broker) supervise() {
 }
 
 func (b *Broker) run() {
-	alarm := time.NewTimer(maxSleep)
-	defer alarm.Stop()
+	timer := time.NewTimer(maxSleep)
+	defer timer.Stop()
 	for b.turn() == nil {
 		select {
 		case <-b.quit:
@@ -152,10 +151,10 @@ func (b *Broker) run() {
 			runtime.Gosched() // the writers and the syncer that this turn woke are waiting for a core
 			continue
 		}
-		alarm.Reset(sleep)
+		timer.Reset(sleep)
 		select {
 		case <-b.nudged:
-		case <-alarm.C:
+		case <-timer.C:
 		case <-b.quit:
 		case <-b.store.Failed():
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -73,7 +74,7 @@ func (ch *Channel) cancelConsumers() (done bool) {
 func (ch *Channel) fail(err error, cause wire.MethodID) {
 	if !ch.closed {
 		ch.Close()
-		ch.session.say(Event{Kind: Failed, Channel: ch.number, Err: err, Cause: cause})
+		ch.session.say(outbox.Event{Kind: outbox.Failed, Channel: ch.number, Err: err, Cause: cause})
 	}
 }
 
@@ -133,17 +134,17 @@ func (ch *Channel) publish(m *message.Message, mandatory bool) error {
 	}
 	if ch.confirming {
 		if ch.published++; result == refused {
-			ch.session.emit(&Event{Kind: Nack, Channel: ch.number, Tag: ch.published}, ch.session.core.tx.Number())
+			ch.session.out.Emit(&outbox.Event{Kind: outbox.Nack, Channel: ch.number, Tag: ch.published}, ch.session.core.tx.Number())
 		} else {
 			ch.session.core.counters.Confirmed++
-			ch.session.confirm(ch.number, ch.published)
+			ch.session.out.Confirm(ch.number, ch.published)
 		}
 	}
 	return nil
 }
 
 func (ch *Channel) giveBack(m *message.Message) {
-	ch.session.emit(&Event{Kind: Return, Channel: ch.number, record: m.Append(nil)}, 0)
+	ch.session.out.Emit(&outbox.Event{Kind: outbox.Return, Channel: ch.number, Record: m.Append(nil)}, 0)
 }
 
 // lineBreaks are dropped from names, as RabbitMQ drops them.

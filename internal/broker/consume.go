@@ -3,6 +3,7 @@ package broker
 import (
 	"math"
 
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -95,19 +96,19 @@ func (ch *Channel) settleAll(tags queue.Tags, outcome queue.Outcome) {
 }
 
 // Ready reports whether the connection has room for another delivery.
-func (ch *Channel) Ready() bool { return !ch.closed && ch.session.hasRoomForDeliveries() }
+func (ch *Channel) Ready() bool { return !ch.closed && ch.session.out.HasRoomForDeliveries() }
 
 // Deliver sends a message from a queue.
 func (ch *Channel) Deliver(d *queue.Delivery) {
-	e := Event{Kind: Got, Channel: ch.number, Tag: d.Tag, Redelivered: d.Redelivered, record: d.Record, body: d.Body, returns: d.Returns}
+	e := outbox.Event{Kind: outbox.Got, Channel: ch.number, Tag: d.Tag, Redelivered: d.Redelivered, Record: d.Record, Body: d.Body, Returns: d.Returns}
 	if d.Consumer != nil {
-		e.Kind, e.Consumer = Deliver, d.Consumer.Tag
+		e.Kind, e.Consumer = outbox.Deliver, d.Consumer.Tag
 	} else {
 		e.Left = uint32(min(d.Left, math.MaxUint32))
 	}
-	ch.session.emit(&e, d.After)
+	ch.session.out.Emit(&e, d.After)
 	if d.Receipt.Needed() {
-		ch.session.await(d.Receipt)
+		ch.session.out.Await(d.Receipt)
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
@@ -34,15 +36,15 @@ type core struct {
 	counters  Counters
 	accounts  accounts
 	bridges   bridges
+	alarms    alarm.Watch
+	post      outbox.Post
 	limits
-	alarms
 
 	clock
 	router
 	calls    fifo.List[*call]
 	answered []*call
 	runnable fifo.List[*Session]
-	speaking []*Session // they have events from this turn
 	draining bool
 }
 
@@ -89,7 +91,7 @@ func (c *core) turn(now time.Time, uptime time.Duration) error {
 	c.resumeGets()
 	c.queues.ShareRoom()
 	c.scheduler.Advance(c.now)
-	if !c.raised.critical {
+	if !c.alarms.CriticalDisk {
 		c.fireTimers()
 	}
 	c.tx.Allow(commandSteps)
@@ -105,7 +107,7 @@ func (c *core) turn(now time.Time, uptime time.Duration) error {
 	if err := c.tx.Commit(); err != nil {
 		return err
 	}
-	c.postEvents()
+	c.post.Send()
 	c.answerCalls()
 	return nil
 }
@@ -125,10 +127,10 @@ func (c *core) sleep(now time.Time) time.Duration {
 		return 0
 	}
 	longest := maxSleep
-	if c.queues.ShareRoom() || c.raised.blocking() || len(c.diskWaiters) > 0 || c.getters.Len() > 0 {
-		longest = watchPeriod // nothing tells the loop when there is room again
+	if c.queues.ShareRoom() || c.alarms.Blocking() || len(c.diskWaiters) > 0 || c.getters.Len() > 0 {
+		longest = alarm.Period // nothing tells the loop when there is room again
 	}
-	if c.raised.critical && !c.queues.Busy() {
+	if c.alarms.CriticalDisk && !c.queues.Busy() {
 		return longest
 	}
 	wake := min(c.scheduler.Wake(), c.queues.Wake(), now.Add(longest).UnixMilli())

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -18,7 +19,7 @@ func (ch *Channel) get(q *queue.Queue, autoAck bool, empty wire.Method) {
 		case found || !done:
 			return done
 		case q.Ready() == 0 || s.core.draining:
-			s.emit(&Event{Kind: Reply, Channel: ch.number, Method: empty}, 0)
+			s.out.Emit(&outbox.Event{Kind: outbox.Reply, Channel: ch.number, Method: empty}, 0)
 		case ch.ledger.Full(): // it cannot wait, since the acks that would make room are behind it
 			ch.fail(refusal.New(refusal.Conflict, "the broker has no room for more unacknowledged messages, and this channel holds %d; "+
 				"acknowledge some before getting more", ch.ledger.Unacked()), wire.IDBasicGet)

@@ -126,7 +126,7 @@ func (im *importation) rehearse(c *core) error {
 		return err
 	}
 	const recordBytes = 128
-	return cmp.Or(c.defined.CheckGrowth(more), c.admit(more.Bytes+recordBytes*(more.Exchanges+more.Queues+more.Bindings)))
+	return cmp.Or(c.defined.CheckGrowth(more), c.alarms.Admit(more.Bytes+recordBytes*(more.Exchanges+more.Queues+more.Bindings)))
 }
 
 func (c *core) existing(vhostName string) *catalog.Existing {

@@ -2,14 +2,13 @@ package broker
 
 import (
 	"fmt"
-	"sync/atomic"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
-	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
 
@@ -53,23 +52,11 @@ func (o LimitOptions) Divide() (*memory.Shares, error) {
 // limits is what the loop keeps of the broker-wide bounds.
 type limits struct {
 	shares           *memory.Shares
-	unpostedBytes    int64 // of this turn's events
 	transactionBytes int64
 	transacting      map[*Session]struct{}
 	diskWaiters      []*Session
 	getters          fifo.List[*Session] // those that await room
 	backlogBytes     int64               // the commands that are charged to the outgoing share
-}
-
-// pressure is a session's part in those bounds.
-type pressure struct {
-	countedTxBytes int
-	awaitsDisk     bool
-	awaitsRoom     bool // for the body that a get has found
-
-	blocked   atomic.Bool // by its reader
-	heldUp    atomic.Bool // by the loop
-	abandoned atomic.Bool
 }
 
 // Shares is the broker's memory budget, for the listeners to draw on.
@@ -81,107 +68,34 @@ func (c *core) openLimits(o *Options) (err error) {
 		return err
 	}
 	c.transacting = map[*Session]struct{}{}
-	c.openAlarms(o.Limits)
+	if o.Limits.OwnsProcess {
+		o.Limits.LiveHeap = memory.LiveBytes
+	}
+	c.alarms.Init(alarm.Options{Store: c.store, LowBytes: o.Limits.DiskLowBytes, Shares: c.shares, LiveHeap: o.Limits.LiveHeap, Log: c.log})
+	c.post.Init(c.store, c.shares.Outgoing)
 	o.Queues.Room = queue.Room{Consumers: c.shares.Consumers, HeldBytes: c.shares.HeldBytes, Crowded: c.crowded}
 	if o.Limits.OwnsProcess {
-		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source, "disk_free_mib", c.disk.LowBytes>>20,
-			"amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
+		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source,
+			"disk_free_mib", c.alarms.Condition().Disk.LowBytes>>20, "amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
 	}
 	return nil
 }
-
-func (c *core) outgoingFree() int64 { return c.shares.Outgoing.Free() - c.unpostedBytes }
 
 // crowded reports whether a body must wait until others have been written. Modest ones may overdraw the share, so that
 // a few of the largest, on their way to busy consumers, do not hold them up.
 //
 // Charged commands do not count: they may themselves be waiting for a delivery, or for the disk that it would free.
 func (c *core) crowded(bodyBytes int) bool {
-	free := c.outgoingFree() + c.backlogBytes
+	free := c.post.Free() + c.backlogBytes
 	if bodyBytes <= modestBodyBytes {
 		free += message.MaxBody + c.shares.Outgoing.Size()/8
 	}
 	return free <= 0
 }
 
-// Blocked reports whether the connection has published during an alarm, and waits for its end. Any goroutine may ask.
-func (s *Session) Blocked() bool { return s.blocked.Load() || s.heldUp.Load() }
-
-// SetBlocked is for the connection's reader. It wakes the writer.
-func (s *Session) SetBlocked(blocked bool) {
-	s.blocked.Store(blocked)
-	s.awaken()
-}
-
-// Abandon says that the client has gone. Its commands still run, but if one would have to wait for the disk, the session ends instead.
-func (s *Session) Abandon() {
-	s.abandoned.Store(true)
-	s.broker.send(arrival{session: s})
-}
-
-// mustWait reports whether the next command has no room, for its reply or on the disk.
-//
-// The reader stops publishers when an alarm is raised. What it had passed on by then still runs if it fits, so that the
-// acks behind it do too.
-func (s *Session) mustWait() bool {
-	if !s.released.Load() && !s.hasRoomForReplies() {
-		s.chargeBacklog()
-		return true
-	}
-	batch := s.backlog.Front()
-	if batch.next == len(batch.commands) {
-		return false
-	}
-	cmd := &batch.commands[batch.next]
-	if cmd.cause != wire.IDBasicPublish || s.core.claimDisk(len(cmd.message.Body)) {
-		if s.heldUp.Load() {
-			s.heldUp.Store(false)
-			s.awaken()
-		}
-		return false
-	}
-	if s.abandoned.Load() {
-		s.Close(nil)
-		return false
-	}
-	if s.core.raised.low {
-		s.heldUp.Store(true)
-		s.awaken() // each time, so that the writer looks whether the client is still there
-	}
-	if !s.awaitsDisk {
-		s.awaitsDisk = true
-		s.core.diskWaiters = append(s.core.diskWaiters, s)
-	}
-	return true
-}
-
-// chargeBacklog counts the commands that wait for a client to read among what it has not read. Otherwise it would keep
-// other publishers from the memory for incoming bytes.
-func (s *Session) chargeBacklog() {
-	account := s.account.Load()
-	for range s.backlog.Len() {
-		batch := s.backlog.Pop()
-		if account != nil && batch.account == nil {
-			batch.account, batch.chargedBytes = account, batch.parcel.Free()
-			account.Add(batch.chargedBytes)
-			s.core.backlogBytes += batch.chargedBytes
-		}
-		s.backlog.Push(batch)
-	}
-}
-
-func (c *core) wakeDiskWaiters() {
-	for _, s := range c.diskWaiters {
-		s.awaitsDisk = false
-		s.schedule()
-	}
-	clear(c.diskWaiters)
-	c.diskWaiters = c.diskWaiters[:0]
-}
-
 // checkDiskForCommit refuses a transaction whose messages, published before an alarm, no longer fit.
 func (ch *Channel) checkDiskForCommit() error {
-	if t := ch.transaction; t != nil && len(t.messages) > 0 && !ch.session.core.claimDisk(t.bytes) {
+	if t := ch.transaction; t != nil && len(t.messages) > 0 && !ch.session.core.alarms.ClaimDisk(t.bytes) {
 		return refusal.New(refusal.Conflict, "the broker has too little disk space for this transaction")
 	}
 	return nil

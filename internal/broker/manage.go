@@ -6,6 +6,7 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -14,7 +15,7 @@ import (
 // visit lets an operator's request do what an AMQP client could, under the same rules and rights: it opens a session
 // with one channel, runs the commands that script adds, and closes it. It returns the events, once they are on disk, or
 // else the first refusal. Once begun it runs to its end, whatever becomes of ctx.
-func (b *Broker) visit(ctx context.Context, who *auth.Identity, vhostName string, script func(*Batch, *Channel)) ([]Event, error) {
+func (b *Broker) visit(ctx context.Context, who *auth.Identity, vhostName string, script func(*Batch, *Channel)) ([]outbox.Event, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -48,11 +49,11 @@ func (b *Broker) visit(ctx context.Context, who *auth.Identity, vhostName string
 }
 
 // listen stands in for a connection's writer, up to the session's last event.
-func (b *Broker) listen(s *Session) (events []Event, err error) {
+func (b *Broker) listen(s *Session) (events []outbox.Event, err error) {
 	for len(events) == 0 || !events[len(events)-1].Last {
 		if chunk := s.Take(); chunk != nil {
 			events = append(events, chunk.Events...)
-			s.Done([]*Chunk{chunk}, true)
+			s.Done([]*outbox.Chunk{chunk}, true)
 			continue
 		}
 		select {

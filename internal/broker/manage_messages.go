@@ -9,6 +9,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
@@ -38,19 +39,19 @@ func (b *Broker) Publish(ctx context.Context, who *auth.Identity, vhostName stri
 	events, err := b.visit(ctx, who, vhostName, func(batch *Batch, ch *Channel) {
 		// A plain publish command would wait for an alarm to end, where a request must be refused.
 		batch.Run(ch, 0, 0, func() error {
-			if err := cmp.Or(ch.session.core.admit(m.Size()), ch.Confirm()); err != nil {
+			if err := cmp.Or(ch.session.core.alarms.Admit(m.Size()), ch.Confirm()); err != nil {
 				return err
 			}
 			return ch.publish(&m, true)
 		})
 	})
-	happened := func(kind EventKind) bool {
-		return slices.ContainsFunc(events, func(e Event) bool { return e.Kind == kind })
+	happened := func(kind outbox.Kind) bool {
+		return slices.ContainsFunc(events, func(e outbox.Event) bool { return e.Kind == kind })
 	}
-	if err == nil && happened(Nack) {
+	if err == nil && happened(outbox.Nack) {
 		err = refusal.New(refusal.Conflict, "Unable to publish message. Check queue limits.")
 	}
-	return err == nil && !happened(Return), err
+	return err == nil && !happened(outbox.Return), err
 }
 
 // GetMessages takes up to count messages from the head of a queue, as a consumer would, and then gives them all the outcome.
@@ -61,7 +62,7 @@ func (b *Broker) GetMessages(ctx context.Context, who *auth.Identity, vhostName,
 	events, err := b.visit(ctx, who, vhostName, func(batch *Batch, ch *Channel) {
 		for asked := range min(count, MaxGetMessages) {
 			batch.Run(ch, 0, 0, func() error {
-				if ranDry := ch.ledger.Unacked() < asked; ranDry || ch.session.emitted.replyBytes > maxFetchBytes {
+				if ranDry := ch.ledger.Unacked() < asked; ranDry || ch.session.out.ReplyBytes() > maxFetchBytes {
 					return nil
 				}
 				return ch.Get(name, false, nil)
@@ -74,7 +75,7 @@ func (b *Broker) GetMessages(ctx context.Context, who *auth.Identity, vhostName,
 	}
 	var got []QueuedMessage
 	for _, e := range events {
-		if e.Kind == Got {
+		if e.Kind == outbox.Got {
 			m := QueuedMessage{Redelivered: e.Redelivered, Left: int64(e.Left)}
 			if err := e.Message(&m.Message); err != nil {
 				return nil, err

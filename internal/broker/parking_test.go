@@ -8,6 +8,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/queue"
 	"github.com/duemq/duemq/scheduler"
 )
@@ -168,8 +169,8 @@ func TestADeletedVHostTakesItsPendingAndParkedMessagesEvenAcrossAPowerCut(t *tes
 			c.declareDelayed("later")
 			c.declareQueue("q", nil, "later")
 			c.consume("q", 0, true)
-			if r.pass(time.Hour); c.heard(Deliver) != 0 || r.stats().Parking.Bytes != 0 {
-				t.Errorf("the new vhost got %d old messages, with parking at %+v", c.heard(Deliver), r.stats().Parking)
+			if r.pass(time.Hour); c.heard(outbox.Deliver) != 0 || r.stats().Parking.Bytes != 0 {
+				t.Errorf("the new vhost got %d old messages, with parking at %+v", c.heard(outbox.Deliver), r.stats().Parking)
 			}
 			r.expectNoMessageKeys()
 		})

@@ -10,6 +10,7 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/queue"
@@ -146,10 +147,10 @@ func TestAConsumerTimeoutByPolicyReachesWhatIsAlreadyHeld(t *testing.T) {
 	r, c := simFilled(t, nil, 1)
 	c.consume("q", 0, false)
 	r.setPolicy("consumer-timeout", 5000)
-	if r.pass(4 * time.Second); c.heard(Failed) != 0 {
+	if r.pass(4 * time.Second); c.heard(outbox.Failed) != 0 {
 		t.Fatal("the channel was closed early")
 	}
-	if r.pass(time.Second); c.heard(Failed) != 1 {
+	if r.pass(time.Second); c.heard(outbox.Failed) != 1 {
 		t.Fatal("the channel was not closed")
 	}
 }

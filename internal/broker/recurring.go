@@ -37,7 +37,7 @@ func (b *Broker) PutRecurring(ctx context.Context, who *auth.Identity, r Recurri
 	}
 	var isNew bool
 	status, err = b.withRecurring(ctx, who, r.VHost, func(v *vhost) (*scheduler.Recurring, error) {
-		if err := cmp.Or(v.mayPutRecurring(who, &r), v.core.admit(r.Message.Size())); err != nil {
+		if err := cmp.Or(v.mayPutRecurring(who, &r), v.core.alarms.Admit(r.Message.Size())); err != nil {
 			return nil, err
 		}
 		x, err := v.findEntrance([]byte(r.Exchange))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -77,15 +78,15 @@ func (v *vhost) answer(m *message.Message) (isReply bool) {
 }
 
 func (ch *Channel) deliverReply(m *message.Message) {
-	if ch.session.deliveryBacklog() > replyDropBytes {
+	if ch.session.out.DeliveryBacklog() > replyDropBytes {
 		return
 	}
 	ch.session.core.bodies.Load(m)
-	e := Event{Kind: Deliver, Channel: ch.number, Consumer: ch.asker.tag, Tag: ch.ledger.NextTag(), record: m.Append(nil)}
+	e := outbox.Event{Kind: outbox.Deliver, Channel: ch.number, Consumer: ch.asker.tag, Tag: ch.ledger.NextTag(), Record: m.Append(nil)}
 	if m.BodyRef != 0 {
-		e.body = m.Body
+		e.Body = m.Body
 	}
-	ch.session.emit(&e, 0)
+	ch.session.out.Emit(&e, 0)
 }
 
 // describeAsker answers a declare of a reply address, by which a server learns whether its client is still there.

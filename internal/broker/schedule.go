@@ -8,7 +8,9 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/receipt"
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
 )
 
@@ -41,12 +43,7 @@ type Request struct {
 }
 
 // Scheduled is what came of a Request.
-type Scheduled struct {
-	ID        scheduler.ID
-	DeliverAt time.Time
-	Kept      bool // an earlier message with the key was kept instead, and ID and DeliverAt are its own
-	Duplicate bool // an idempotency key was seen before: nothing was stored, and this is the first answer again
-}
+type Scheduled = receipt.Answer
 
 // RequestError is a refusal that one Request of a batch has caused.
 type RequestError struct {
@@ -73,7 +70,7 @@ func (b *Broker) Schedule(ctx context.Context, who *auth.Identity, idempotencyKe
 	if err := maySchedule(who, requests); err != nil {
 		return nil, err
 	}
-	claims := newClaims(who.Name(), idempotencyKey, requests)
+	claims := claimsOf(who.Name(), idempotencyKey, requests)
 	return ask(ctx, b, func(c *core) ([]Scheduled, error) { return c.schedule(requests, claims) })
 }
 
@@ -82,7 +79,7 @@ func checkRequests(idempotencyKey string, requests []Request) error {
 	if len(requests) == 0 || len(requests) > MaxBatchMessages {
 		return refusal.New(refusal.Invalid, "a batch takes from 1 to %d messages, not %d", MaxBatchMessages, len(requests))
 	}
-	if err := checkIdempotencyKey(idempotencyKey); err != nil {
+	if err := receipt.CheckKey(idempotencyKey); err != nil {
 		return err
 	}
 	bytes := 0
@@ -105,7 +102,7 @@ func (r *Request) check() (field string, err error) {
 	case r.OnConflict > message.Replace:
 		return "on_conflict", refusal.New(refusal.Invalid, "it must be add, keep or replace")
 	default:
-		return "idempotency_key", checkIdempotencyKey(r.IdempotencyKey)
+		return "idempotency_key", receipt.CheckKey(r.IdempotencyKey)
 	}
 }
 
@@ -152,14 +149,14 @@ type placement struct {
 }
 
 // schedule checks every request before it stores the first, since a batch cannot be taken back.
-func (c *core) schedule(requests []Request, claims claims) ([]Scheduled, error) {
-	kept := c.scheduler.Receipts(claims.receipts)
-	if answers, seen, err := c.recall(kept, claims.batch); seen {
+func (c *core) schedule(requests []Request, claims *receipt.Claims) ([]Scheduled, error) {
+	claims.Load(c.scheduler)
+	if answers, seen, err := claims.RecallBatch(c.tx); seen {
 		return answers, err
 	}
 	answers, placements := make([]Scheduled, len(requests)), make([]placement, len(requests))
 	for i := range requests {
-		repeat, err := c.recallOne(kept, claims, i, &answers[i])
+		repeat, err := claims.Recall(c.tx, i, &answers[i])
 		field := "idempotency_key"
 		if !repeat {
 			placements[i].placed = true
@@ -179,7 +176,7 @@ func (c *core) schedule(requests []Request, claims claims) ([]Scheduled, error) 
 			answers[i] = Scheduled{ID: id, DeliverAt: timeOf(due), Kept: yielded}
 		}
 	}
-	c.remember(claims, answers)
+	claims.Keep(c.scheduler, answers)
 	return answers, nil
 }
 
@@ -220,7 +217,7 @@ func (c *core) admitPlacements(placements []placement) error {
 	if bytes == 0 {
 		return nil
 	}
-	return c.admit(bytes)
+	return c.alarms.Admit(bytes)
 }
 
 // checkConflicts looks up together the keys that are to be kept or replaced, and refuses a replace that meets too many
@@ -273,4 +270,25 @@ func (w When) field() string {
 		return "delay"
 	}
 	return "deliver_at"
+}
+
+// claimsOf needs nothing of the loop.
+func claimsOf(user, batchKey string, requests []Request) *receipt.Claims {
+	claims := receipt.NewClaims(user, requests[0].VHost, batchKey)
+	var record []byte
+	for i := range requests {
+		if r := &requests[i]; batchKey != "" || r.IdempotencyKey != "" {
+			record = r.append(record[:0])
+			claims.Add(i, r.VHost, r.IdempotencyKey, record)
+		}
+	}
+	claims.Seal()
+	return claims
+}
+
+func (r *Request) append(dst []byte) []byte {
+	for _, text := range [...]string{r.VHost, r.Exchange, r.Key, r.IdempotencyKey} {
+		dst = store.AppendBytes(dst, text)
+	}
+	return r.Message.Append(store.AppendUints(dst, uint64(r.OnConflict), uint64(r.When.DelayMs), uint64(r.When.At.UnixMilli())))
 }

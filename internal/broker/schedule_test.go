@@ -11,6 +11,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
@@ -78,10 +79,10 @@ func TestEachMessageArrivesOnceOrWasCancelledWhateverRacesWithIt(t *testing.T) {
 			r.recount()
 			c := r.connect(catalog.DefaultVHost)
 			var got []string
-			c.hear = func(e Event) {
-				if e.Kind == Deliver {
+			c.hear = func(e outbox.Event) {
+				if e.Kind == outbox.Deliver {
 					var m message.Message
-					r.must(m.Decode(e.record))
+					r.must(m.Decode(e.Record))
 					got = append(got, string(m.Body))
 				}
 			}
@@ -307,7 +308,7 @@ func TestACopyThatOneQueueRefusedIsReplayedToThatQueueAlone(t *testing.T) {
 	d.call(replay)
 	d.must(err)
 	d.rest()
-	d.expect("copies in each queue", []any{c.heard(Deliver), d.queue("q").Ready()}, []any{2, 2})
+	d.expect("copies in each queue", []any{c.heard(outbox.Deliver), d.queue("q").Ready()}, []any{2, 2})
 }
 
 func TestACrowdedKeyIsRefusedAReplaceAndCancelledInBulk(t *testing.T) {

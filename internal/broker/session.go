@@ -2,6 +2,7 @@ package broker
 
 import (
 	"github.com/duemq/duemq/internal/fifo"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -12,10 +13,11 @@ const batchesInFlight = 2
 
 // Session is a connection as the broker sees it: commands in, in order, and events out, in order.
 //
-// Submit, its halves, Abandon and NewChannel are for the connection's reader, and the methods of Outbox for its writer. All others are for
-// functions given to Batch.Run.
+// Submit, its halves, Abandon and NewChannel are for the connection's reader, and the methods of Outlet for its
+// writer. All others are for functions given to Batch.Run.
 type Session struct {
-	Outbox
+	*outbox.Outlet
+	out    outbox.Box
 	client Client
 	broker *Broker
 	core   *core
@@ -37,7 +39,8 @@ func (b *Broker) newSession(v *vhost, client Client) *Session {
 		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, b.sessionRoom()),
 		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
 	}
-	s.init(s)
+	s.out.Init(&b.core.post, func() { b.send(arrival{session: s}) })
+	s.Outlet = &s.out.Outlet
 	v.sessions[s] = struct{}{}
 	return s
 }
@@ -103,7 +106,11 @@ func (c *core) runSessions() {
 // run does the session's work until there is none, or it must wait for its writer or for room, or the allowance is
 // spent. It reports false in the last case.
 func (s *Session) run() (rested bool) {
-	s.catchUp()
+	if stalled := s.out.CatchUp(); stalled {
+		for ch := range s.channels {
+			ch.ledger.Resume()
+		}
+	}
 	for !s.core.tx.Spent() {
 		switch {
 		case s.steps.Len() > 0:
@@ -173,27 +180,29 @@ func (s *Session) then(step func() (done bool)) {
 }
 
 // say sends an event once the session's long work is done, and all that is written by then is on disk.
-func (s *Session) say(e Event) {
+func (s *Session) say(e outbox.Event) {
 	s.then(func() bool {
-		s.emit(&e, s.core.tx.Number())
+		s.out.Emit(&e, s.core.tx.Number())
 		return true
 	})
 }
 
 // Reply sends a method to the client.
 func (s *Session) Reply(channel uint16, m wire.Method) {
-	s.say(Event{Kind: Reply, Channel: channel, Method: m})
+	s.say(outbox.Event{Kind: outbox.Reply, Channel: channel, Method: m})
 }
 
 func (s *Session) fail(err error, cause wire.MethodID) {
-	s.end(Event{Kind: Failed, Err: err, Cause: cause})
+	s.end(outbox.Event{Kind: outbox.Failed, Err: err, Cause: cause})
 }
 
 // Close ends the session: what it holds is requeued, and its exclusive queues are deleted. The farewell, which may be
 // nil, is its last event.
-func (s *Session) Close(farewell wire.Method) { s.end(Event{Kind: Reply, Method: farewell}) }
+func (s *Session) Close(farewell wire.Method) {
+	s.end(outbox.Event{Kind: outbox.Reply, Method: farewell})
+}
 
-func (s *Session) end(last Event) {
+func (s *Session) end(last outbox.Event) {
 	if s.closed {
 		return
 	}

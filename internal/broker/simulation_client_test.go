@@ -9,6 +9,7 @@ import (
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -19,7 +20,7 @@ func simBody(m *simMessage) []byte {
 }
 
 // identify finds the message of an event, and checks its body.
-func (s *simulation) identify(e Event) (*simMessage, wire.Table) {
+func (s *simulation) identify(e outbox.Event) (*simMessage, wire.Table) {
 	var got message.Message
 	s.must(e.Message(&got))
 	m := s.messages[binary.BigEndian.Uint32(got.Body)]
@@ -29,8 +30,8 @@ func (s *simulation) identify(e Event) (*simMessage, wire.Table) {
 	return m, got.Properties.Headers()
 }
 
-func (s *simulation) hearDeadLetter(e Event) {
-	if e.Kind == Deliver {
+func (s *simulation) hearDeadLetter(e outbox.Event) {
+	if e.Kind == outbox.Deliver {
 		m, headers := s.identify(e)
 		from, _ := headers.Get("x-last-death-queue")
 		reason, _ := headers.Get("x-last-death-reason")
@@ -116,18 +117,18 @@ func (s *simulation) transact() {
 	})
 }
 
-func (s *simulation) hearConfirm(e Event) {
-	if e.Kind == Reply && e.Channel == 2 {
+func (s *simulation) hearConfirm(e outbox.Event) {
+	if e.Kind == outbox.Reply && e.Channel == 2 {
 		s.commits[0].certain, s.commits = true, s.commits[1:]
 	}
-	for ; (e.Kind == Ack || e.Kind == Nack) && s.confirmed < e.Tag; s.confirmed++ {
+	for ; (e.Kind == outbox.Ack || e.Kind == outbox.Nack) && s.confirmed < e.Tag; s.confirmed++ {
 		m := s.unconfirmed[0]
 		m.certain, s.unconfirmed = true, s.unconfirmed[1:]
 		for _, c := range m.copies {
-			if e.Kind == Nack && c.optional && len(m.copies) == 1 {
+			if e.Kind == outbox.Nack && c.optional && len(m.copies) == 1 {
 				c.state = simGone
 			}
-			c.optional = c.optional && e.Kind == Nack
+			c.optional = c.optional && e.Kind == outbox.Nack
 		}
 	}
 }
@@ -174,15 +175,15 @@ func (c *simConsumer) get(q *simQueue, autoAck bool) {
 	c.do(func(ch *Channel) error { return ch.Get(q.name, autoAck, &wire.BasicGetEmpty{}) })
 }
 
-func (c *simConsumer) hearDelivery(e Event) {
+func (c *simConsumer) hearDelivery(e outbox.Event) {
 	name, autoAck := e.Consumer, c.subscriptions[e.Consumer].AutoAck
 	switch {
-	case e.Kind == Got || e.Kind == Reply:
+	case e.Kind == outbox.Got || e.Kind == outbox.Reply:
 		name, autoAck, c.gets = c.gets[0].Tag, c.gets[0].AutoAck, c.gets[1:]
-	case e.Kind == Failed && !e.Last:
+	case e.Kind == outbox.Failed && !e.Last:
 		c.sim.fail("a channel failed: %v", e.Err)
 	}
-	if e.Kind != Deliver && e.Kind != Got {
+	if e.Kind != outbox.Deliver && e.Kind != outbox.Got {
 		return
 	}
 	m, _ := c.sim.identify(e)

@@ -14,6 +14,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
@@ -139,7 +140,7 @@ func (r *simRig) read() (heard bool) {
 			for _, e := range chunk.Events {
 				c.hear(e)
 			}
-			c.session.Done([]*Chunk{chunk}, true)
+			c.session.Done([]*outbox.Chunk{chunk}, true)
 			heard = true
 		}
 	}
@@ -217,8 +218,8 @@ type simClient struct {
 	session    *Session
 	channel    *Channel
 	batch      *Batch
-	hear       func(Event)
-	events     []Event // what it has heard, unless hear is replaced
+	hear       func(outbox.Event)
+	events     []outbox.Event // what it has heard, unless hear is replaced
 	lost, deaf bool
 }
 
@@ -226,7 +227,7 @@ func (r *simRig) connect(vhost string) *simClient {
 	session, err := r.broker.connect(Client{Who: auth.System, VHost: vhost})
 	r.must(err)
 	c := &simClient{rig: r, session: session, channel: session.NewChannel(1)}
-	c.hear = func(e Event) { c.events = append(c.events, e) }
+	c.hear = func(e outbox.Event) { c.events = append(c.events, e) }
 	r.clients = append(r.clients, c)
 	c.do(func(ch *Channel) error {
 		ch.Open()
@@ -314,7 +315,7 @@ func (c *simClient) settle(tag uint64, multiple bool, outcome queue.Outcome) {
 }
 
 // heard counts the events of a kind.
-func (c *simClient) heard(kind EventKind) (count int) {
+func (c *simClient) heard(kind outbox.Kind) (count int) {
 	for _, e := range c.events {
 		if e.Kind == kind {
 			count++

@@ -8,6 +8,7 @@ import (
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -45,7 +46,7 @@ func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
 	stuck.deaf = true
 	stuck.consume("q", 0, true)
 	r.rest()
-	c.publish("", "q", make([]byte, deliveryBacklogBytes))
+	c.publish("", "q", make([]byte, outbox.MaxDeliveryBytes))
 	r.rest()
 	c.do((*Channel).Transact)
 	for range 5 {
@@ -53,8 +54,8 @@ func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
 	}
 	c.commands().Run(c.channel, 0, 0, c.channel.Commit)
 	r.rest()
-	if ready := r.queue("q").Ready(); ready != 0 || c.heard(Failed) != 1 {
-		t.Errorf("a queue limited to 1 holds %d, and the commit failed %d times", ready, c.heard(Failed))
+	if ready := r.queue("q").Ready(); ready != 0 || c.heard(outbox.Failed) != 1 {
+		t.Errorf("a queue limited to 1 holds %d, and the commit failed %d times", ready, c.heard(outbox.Failed))
 	}
 }
 
@@ -81,7 +82,7 @@ func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
 	r.closeStore()
 	r.start()
 	for i, c := range clients {
-		if sent, left := c.heard(Deliver), r.queue(fmt.Sprint("q", i)).Ready(); sent != 2*commandSteps || left != 0 {
+		if sent, left := c.heard(outbox.Deliver), r.queue(fmt.Sprint("q", i)).Ready(); sent != 2*commandSteps || left != 0 {
 			t.Errorf("queue %d sent %d messages and still has %d", i, sent, left)
 		}
 	}
@@ -98,17 +99,17 @@ func TestAConsumerThatNeverReadsIsSentABoundedAmountAndHoldsUpNobody(t *testing.
 	}
 	r.rest()
 	taken := messages - r.queue("q").Ready()
-	if taken == 0 || taken*size > deliveryBacklogBytes+size {
+	if taken == 0 || taken*size > outbox.MaxDeliveryBytes+size {
 		t.Errorf("%d bytes wait for a consumer that does not read", taken*size)
 	}
 	c.consume("q", 0, true)
 	r.rest()
-	if got := int64(c.heard(Deliver)); got != messages-taken {
+	if got := int64(c.heard(outbox.Deliver)); got != messages-taken {
 		t.Errorf("the other consumer got %d messages, want %d", got, messages-taken)
 	}
 	stuck.lose()
 	r.rest()
-	if got := c.heard(Deliver); got != messages {
+	if got := c.heard(outbox.Deliver); got != messages {
 		t.Errorf("%d of %d messages arrived once the stuck connection was lost", got, messages)
 	}
 }
@@ -124,8 +125,8 @@ func TestARejectedMessageMayReturnToItsOwnQueueAgainAndAgain(t *testing.T) {
 		r.rest()
 		c.settle(0, true, outcome)
 	}
-	if r.rest(); c.heard(Deliver) != rounds*messages {
-		t.Errorf("got %d deliveries, want %d", c.heard(Deliver), rounds*messages)
+	if r.rest(); c.heard(outbox.Deliver) != rounds*messages {
+		t.Errorf("got %d deliveries, want %d", c.heard(outbox.Deliver), rounds*messages)
 	}
 	r.expectNoMessageKeys()
 }
@@ -152,15 +153,15 @@ func TestAMessageStaysUnackedForHoursUnlessTheQueueSetsATimeout(t *testing.T) {
 	hurried.declareQueue("strict", simArgs("x-consumer-timeout", 60_000))
 	hurried.publish("", "strict", simSmall)
 	hurried.consume("strict", 0, false)
-	if r.pass(time.Minute - time.Millisecond); hurried.heard(Failed) != 0 {
+	if r.pass(time.Minute - time.Millisecond); hurried.heard(outbox.Failed) != 0 {
 		t.Error("the timeout came early")
 	}
-	if r.pass(time.Millisecond); hurried.heard(Failed) != 1 || r.queue("strict").Ready() != 1 {
+	if r.pass(time.Millisecond); hurried.heard(outbox.Failed) != 1 || r.queue("strict").Ready() != 1 {
 		t.Errorf("the timeout did not close the channel and requeue: %+v", hurried.events)
 	}
 	r.pass(48 * time.Hour)
 	patient.settle(1, false, queue.Acked)
-	if r.rest(); patient.heard(Deliver) != 1 || patient.heard(Failed) != 0 {
+	if r.rest(); patient.heard(outbox.Deliver) != 1 || patient.heard(outbox.Failed) != 0 {
 		t.Errorf("a channel with no timeout heard %+v", patient.events)
 	}
 }
@@ -223,7 +224,7 @@ func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
 		if r.turn(); r.queue("q").Ready() != 1 {
 			t.Errorf("%s: one turn read past 12 MB of waiting messages", name)
 		}
-		if r.rest(); c.heard(Deliver)+c.heard(Got) != 1 {
+		if r.rest(); c.heard(outbox.Deliver)+c.heard(outbox.Got) != 1 {
 			t.Errorf("%s: the one ready message did not arrive", name)
 		}
 	}
@@ -270,11 +271,11 @@ func TestADelayedMandatoryMessageIsNotUnroutable(t *testing.T) {
 	r, c := simFilled(t, nil, 0)
 	c.declareDelayed("later")
 	c.publish("later", "", simSmall, "x-delay", 10)
-	if r.pass(time.Second); r.stats().Unroutable != 0 || c.heard(Return) != 0 {
+	if r.pass(time.Second); r.stats().Unroutable != 0 || c.heard(outbox.Return) != 0 {
 		t.Error("a delayed message was returned or counted as unroutable")
 	}
 	c.publish("later", "", simSmall)
-	if r.stats().Unroutable != 1 || c.heard(Return) != 1 {
+	if r.stats().Unroutable != 1 || c.heard(outbox.Return) != 1 {
 		t.Error("a message with no delay was not returned and counted")
 	}
 }

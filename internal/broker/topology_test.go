@@ -12,6 +12,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
@@ -204,8 +205,8 @@ func TestARetryLoopThroughRejectsIsNeverTakenForACycle(t *testing.T) {
 		c.settle(tag+1, false, queue.Discarded)
 		r.pass(10 * time.Millisecond)
 	}
-	if _, parked := parkingCounts(r); parked != 0 || c.heard(Deliver) != rounds+1 {
-		t.Errorf("%d are parked after %d deliveries", parked, c.heard(Deliver))
+	if _, parked := parkingCounts(r); parked != 0 || c.heard(outbox.Deliver) != rounds+1 {
+		t.Errorf("%d are parked after %d deliveries", parked, c.heard(outbox.Deliver))
 	}
 	r.expectReady("audit", rounds)
 }

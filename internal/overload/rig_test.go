@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/duemq/duemq/internal/alarm"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/memory"
 	"github.com/duemq/duemq/internal/server"
@@ -102,7 +103,7 @@ func (r *rig) awaitAlarms(t *testing.T, kinds ...string) {
 	t.Helper()
 	eventually(t, "the alarms are "+strings.Join(kinds, ", "), func() bool {
 		_ = r.Broker().Ready(t.Context()) // only to wake the loop, which looks once a second while it is idle
-		return slices.EqualFunc(r.Broker().Alarms(), kinds, func(a broker.Alarm, kind string) bool { return a.Kind == kind })
+		return slices.EqualFunc(r.Broker().Alarms(), kinds, func(a alarm.Alarm, kind string) bool { return a.Kind == kind })
 	})
 }
 
