@@ -12,6 +12,10 @@ import (
 	"github.com/duemq/duemq/internal/refusal"
 )
 
+// maxImportedInService is the most definitions that an import takes while there is anybody to deliver to. All or nothing
+// means one batch, and the loop does nothing else while it checks and writes that.
+const maxImportedInService = 10_000
+
 // Import adds definitions: all of them or, with an error, none. It returns what it left out as unsupported, and logs
 // that too.
 //
@@ -97,6 +101,10 @@ func (b *Broker) hashPasswords(ctx context.Context, who *auth.Identity, im *impo
 // step checks and writes everything in its first turn. Later ones bring the new policies to what was there before.
 func (im *importation) step(c *core, who *auth.Identity) error {
 	if !im.written {
+		if count := im.Count(); count > maxImportedInService && who != auth.System && c.inService() {
+			return refusal.New(refusal.Invalid, "%d definitions would pause deliveries for too long: while a client is connected or a "+
+				"bridge exists, the limit is %d; import the file in parts, or at a start with --definitions", count, maxImportedInService)
+		}
 		for _, v := range c.vhosts {
 			if !v.swept() { // a sweep can end an auto-delete exchange that the rehearsal has counted on
 				return errAgain
@@ -118,6 +126,13 @@ func (im *importation) step(c *core, who *auth.Identity) error {
 		}
 	}
 	return nil
+}
+
+func (c *core) inService() bool {
+	for range c.connections {
+		return true
+	}
+	return len(c.bridges.byName) > 0
 }
 
 func (im *importation) rehearse(c *core) error {
