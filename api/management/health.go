@@ -15,15 +15,15 @@ const readyTimeout = 5 * time.Second
 
 // verdict is the answer of a health check. One with a reason has failed.
 type verdict struct {
-	Status    string   `json:"status"`
-	Reason    string   `json:"reason,omitzero"`
-	Alarms    []alarm  `json:"alarms,omitzero"`
-	Protocols []string `json:"protocols,omitzero"`
-	Ports     []uint16 `json:"ports,omitzero"`
-	Port      uint16   `json:"port,omitzero"`
+	Status    string      `json:"status"`
+	Reason    string      `json:"reason,omitzero"`
+	Alarms    []alarmInfo `json:"alarms,omitzero"`
+	Protocols []string    `json:"protocols,omitzero"`
+	Ports     []uint16    `json:"ports,omitzero"`
+	Port      uint16      `json:"port,omitzero"`
 }
 
-type alarm struct {
+type alarmInfo struct {
 	Node     string `json:"node"`
 	Resource string `json:"resource"`
 }
@@ -78,7 +78,7 @@ func (a *api) checkReady(r *request) error {
 func (a *api) checkAlarms(r *request) error {
 	var v verdict
 	for _, raised := range a.broker.Alarms() {
-		v.Reason, v.Alarms = "There are alarms in effect", append(v.Alarms, alarm{a.node.Name, raised.Kind})
+		v.Reason, v.Alarms = "There are alarms in effect", append(v.Alarms, alarmInfo{a.node.Name, raised.Kind})
 	}
 	return r.judge(v)
 }

@@ -4,13 +4,11 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
@@ -90,8 +88,9 @@ func list[S, J any](r *request, items []S, show func(S) J) error {
 	}
 	found := broker.Listing[S]{Total: len(items)}
 	if q.match != nil {
+		nameOf := sortKeys[J]("name")
 		items = slices.DeleteFunc(items, func(item S) bool {
-			name, keyErr := sortKeyOf(show(item), "name")
+			name, keyErr := nameOf(new(show(item)))
 			err = cmp.Or(err, keyErr)
 			return !q.match(name.text)
 		})
@@ -112,13 +111,14 @@ func sortAndPage[S, J any](q *listQuery, items []S, show func(S) J) ([]S, error)
 		key   sortKey
 		index int
 	}
-	rows := make([]row, len(items))
+	rows, keyOf, shown := make([]row, len(items)), sortKeys[J](q.sort), new(J)
 	for i := range items {
 		if rows[i].index = i; q.sort == "" {
 			continue
 		}
 		var err error
-		if rows[i].key, err = sortKeyOf(show(items[i]), q.sort); err != nil {
+		*shown = show(items[i])
+		if rows[i].key, err = keyOf(shown); err != nil {
 			return nil, err
 		}
 	}
@@ -164,30 +164,4 @@ func replyList[S, J any](r *request, q *listQuery, found broker.Listing[S], show
 	_, _ = out.WriteString(closing)
 	_ = out.Flush()
 	return nil
-}
-
-// sortKey is the value of a field. One that is absent counts as 0, and numbers come before text.
-type sortKey struct {
-	text   string
-	number float64
-}
-
-func (k sortKey) compare(other sortKey) int {
-	return cmp.Or(cmp.Compare(k.text, other.text), cmp.Compare(k.number, other.number))
-}
-
-// sortKeyOf follows a path such as message_stats.publish_details.rate into an item's JSON.
-func sortKeyOf[J any](item J, path string) (key sortKey, err error) {
-	value, err := json.Marshal(item)
-	for name := range strings.SplitSeq(path, ".") {
-		var fields map[string]json.RawMessage
-		if json.Unmarshal(value, &fields) != nil || fields[name] == nil {
-			return key, err
-		}
-		value = fields[name]
-	}
-	if json.Unmarshal(value, &key.number) != nil && json.Unmarshal(value, &key.text) != nil {
-		key.text = string(value)
-	}
-	return key, nil
 }

@@ -131,7 +131,7 @@ func (a *api) vitals(r *request) (*Vitals, error) {
 	v := &Vitals{
 		MemoryLimit: a.broker.Shares().BudgetBytes,
 		OSPid:       strconv.Itoa(os.Getpid()), UptimeMs: stats.At.Sub(stats.Started).Milliseconds(), Processors: runtime.NumCPU(),
-		MemoryAlarm: raised("memory"), DiskAlarm: raised("disk", "disk_critical"), Partitions: []string{}, ExchangeTypes: exchangeTypes,
+		MemoryAlarm: raised(alarm.Memory), DiskAlarm: raised(alarm.LowDisk, alarm.CriticalDisk), Partitions: []string{}, ExchangeTypes: exchangeTypes,
 	}
 	self := process.Process{Pid: int32(os.Getpid())}
 	if memory, err := self.MemoryInfoWithContext(r.ctx); err == nil {

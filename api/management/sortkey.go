@@ -1,0 +1,97 @@
+package management
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// sortKey is the value of a field. One that is absent counts as 0, and numbers come before text.
+type sortKey struct {
+	text   string
+	number float64
+}
+
+func (k sortKey) compare(other sortKey) int {
+	return cmp.Or(cmp.Compare(k.text, other.text), cmp.Compare(k.number, other.number))
+}
+
+// sortKeys returns a function that finds the field with a path such as message_stats.publish_details.rate. It goes through
+// the structs as far as they lead, since encoding every item of a long list would take seconds.
+func sortKeys[J any](path string) func(*J) (sortKey, error) {
+	var index []int
+	t, names := reflect.TypeFor[J](), strings.Split(path, ".")
+	for ; len(names) > 0 && isPlainStruct(t); names = names[1:] {
+		field, found := jsonField(t, names[0])
+		if !found {
+			return func(*J) (sortKey, error) { return sortKey{}, nil }
+		}
+		t, index = field.Type, append(index, field.Index...)
+	}
+	return func(item *J) (sortKey, error) {
+		v := reflect.ValueOf(item).Elem()
+		for _, i := range index {
+			if v = reflect.Indirect(v); !v.IsValid() {
+				return sortKey{}, nil
+			}
+			v = v.Field(i)
+		}
+		switch {
+		case len(names) > 0:
+		case v.CanInt():
+			return sortKey{number: float64(v.Int())}, nil
+		case v.CanFloat():
+			return sortKey{number: v.Float()}, nil
+		case v.Kind() == reflect.String:
+			return sortKey{text: v.String()}, nil
+		}
+		return encodedKey(v, names)
+	}
+}
+
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+func isPlainStruct(t reflect.Type) bool {
+	return pointee(t).Kind() == reflect.Struct && !t.Implements(reflect.TypeFor[json.Marshaler]())
+}
+
+// jsonField finds the field that is encoded under a name. An outer one hides an embedded one.
+func jsonField(t reflect.Type, name string) (field reflect.StructField, found bool) {
+	for f := range pointee(t).Fields() {
+		if tagged, _, _ := strings.Cut(f.Tag.Get("json"), ","); tagged == name && f.IsExported() && !f.Anonymous {
+			return f, true
+		}
+		if f.Anonymous && !found && isPlainStruct(f.Type) {
+			if field, found = jsonField(f.Type, name); found {
+				field.Index = slices.Concat(f.Index, field.Index)
+			}
+		}
+	}
+	return field, found
+}
+
+// encodedKey follows the rest of a path, such as the name of an argument, into a value's JSON.
+func encodedKey(v reflect.Value, names []string) (key sortKey, err error) {
+	value, err := json.Marshal(v.Interface())
+	if err != nil {
+		return key, err
+	}
+	for _, name := range names {
+		var fields map[string]json.RawMessage
+		if json.Unmarshal(value, &fields) != nil || fields[name] == nil {
+			return key, nil
+		}
+		value = fields[name]
+	}
+	if json.Unmarshal(value, &key.number) != nil && json.Unmarshal(value, &key.text) != nil {
+		key.text = string(value)
+	}
+	return key, nil
+}
