@@ -65,10 +65,12 @@ linters:
 
     # Imports run one way:
     #
-    #   cmd → internal/server → api/* → internal/broker → scheduler, queue, exchange
-    #       → timewheel, internal/store, internal/message, internal/wire, internal/refusal
+    #   cmd → internal/server → api/*, internal/bridge → internal/broker
+    #       → internal/{catalog,policy,alarm,outbox,receipt} → scheduler, queue, exchange
+    #       → timewheel, internal/{store,message,wire,refusal,...}
     #
-    # Tests are exempt, since they may drive a layer through the ones above it.
+    # A new package under internal/ counts as the lowest layer until it is listed here. Tests are exempt, since they may
+    # drive a layer through the ones above it.
     depguard:
       rules:
         api:
@@ -81,9 +83,8 @@ linters:
 
         below-the-apis:
           files:
-            - "${base-path}/internal/{broker,bridge,definitions,cluster}/**"
-            - "${base-path}/{scheduler,queue,exchange}/**"
-            - "${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**"
+            - "${base-path}/{internal,scheduler,queue,exchange}/**"
+            - "!${base-path}/internal/server/**"
             - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/internal/server, desc: imports run from the server down }
@@ -91,14 +92,29 @@ linters:
 
         below-the-broker:
           files:
-            - "${base-path}/{scheduler,queue,exchange}/**"
-            - "${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**"
+            - "${base-path}/{internal,scheduler,queue,exchange}/**"
+            - "!${base-path}/internal/{server,bridge}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/internal/broker, desc: imports run from the broker down }
 
+        below-the-loops-parts:
+          files:
+            - "${base-path}/{internal,scheduler,queue,exchange}/**"
+            - "!${base-path}/internal/{server,bridge,definitions,broker,catalog}/*.go"
+            - "!$test"
+          deny:
+            - { pkg: github.com/duemq/duemq/internal/catalog, desc: the catalog stands on this package }
+            - { pkg: github.com/duemq/duemq/internal/policy, desc: the broker chooses policies }
+            - { pkg: github.com/duemq/duemq/internal/alarm, desc: the broker acts on alarms }
+            - { pkg: github.com/duemq/duemq/internal/outbox, desc: only the broker speaks to connections }
+            - { pkg: github.com/duemq/duemq/internal/receipt, desc: the broker answers repeated requests }
+
         foundations:
-          files: ["${base-path}/internal/{store,bodies,backup,auth,pattern,memory,message,wire,refusal,when}/**", "!$test"]
+          files:
+            - "${base-path}/internal/**"
+            - "!${base-path}/internal/{server,bridge,bridge/link,definitions,broker,catalog,policy,alarm,outbox,receipt}/*.go"
+            - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/scheduler, desc: the scheduler stands on this package }
             - { pkg: github.com/duemq/duemq/queue, desc: queues stand on this package }
