@@ -8,6 +8,9 @@
 //   - Only the loop touches the state. Other goroutines reach it through a Session or the methods of Broker.
 //   - The loop never waits for a client, and waits for the disk only when it is too far ahead of it.
 //   - If a batch fails, the loop ends and its state is discarded. Nothing that the batch held is acknowledged.
+//
+// To read it, start with core.turn. A client's commands come in by session.go and channel.go, and messages find their
+// places in route.go. Every other request comes in by call.go, from the file that is named for its feature.
 package broker
 
 import (

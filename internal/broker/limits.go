@@ -76,7 +76,8 @@ func (c *core) openLimits(o *Options) (err error) {
 	o.Queues.Room = queue.Room{Consumers: c.shares.Consumers, HeldBytes: c.shares.HeldBytes, Crowded: c.crowded}
 	if o.Limits.OwnsProcess {
 		c.log.Info("limits", "memory_mib", c.shares.BudgetBytes>>20, "memory_from", c.shares.Source,
-			"disk_free_mib", c.alarms.Condition().Disk.LowBytes>>20, "amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
+			"disk_free_mib", c.alarms.Condition().Disk.LowBytes>>20,
+			"amqp_connections", c.shares.Connections.Most, "http_connections", c.shares.HTTPConnections.Most)
 	}
 	return nil
 }
@@ -91,14 +92,6 @@ func (c *core) crowded(bodyBytes int) bool {
 		free += message.MaxBody + c.shares.Outgoing.Size()/8
 	}
 	return free <= 0
-}
-
-// checkDiskForCommit refuses a transaction whose messages, published before an alarm, no longer fit.
-func (ch *Channel) checkDiskForCommit() error {
-	if t := ch.transaction; t != nil && len(t.messages) > 0 && !ch.session.core.alarms.ClaimDisk(t.bytes) {
-		return refusal.New(refusal.Conflict, "the broker has too little disk space for this transaction")
-	}
-	return nil
 }
 
 // countTransactions follows each run of a session.

@@ -8,8 +8,13 @@ import (
 	"github.com/duemq/duemq/queue"
 )
 
-// batchesInFlight is how many batches a session may have with the loop: one running while the next is read.
-const batchesInFlight = 2
+const (
+	// batchesInFlight is how many batches a session may have with the loop: one running while the next is read.
+	batchesInFlight = 2
+	// replicatedBatches is the same on a cluster's leader. There a turn waits for a round trip, and the next should take
+	// all that a client has sent meanwhile, not the first two reads of it.
+	replicatedBatches = 12
+)
 
 // Session is a connection as the broker sees it: commands in, in order, and events out, in order.
 //
@@ -35,8 +40,12 @@ type Session struct {
 }
 
 func (b *Broker) newSession(v *vhost, client Client) *Session {
+	room := batchesInFlight
+	if b.store.Replicated() {
+		room = replicatedBatches
+	}
 	s := &Session{
-		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, b.sessionRoom()),
+		client: client, broker: b, core: b.core, vhost: v, room: make(chan struct{}, room),
 		channels: map[*Channel]struct{}{}, owned: map[*queue.Queue]struct{}{},
 	}
 	s.out.Init(&b.core.post, func() { b.send(arrival{session: s}) })
@@ -150,11 +159,6 @@ func (s *Session) execute(cmd *command) error {
 	case cmd.run != nil:
 		// A method sees the queues as earlier commands left them, limits applied, and its reply follows their deliveries.
 		s.core.queues.Tend(commandSteps / 8)
-		if cmd.cause == wire.IDTxCommit {
-			if err := ch.checkDiskForCommit(); err != nil {
-				return err
-			}
-		}
 		return cmd.run()
 	case cmd.outcome != 0:
 		return ch.settle(cmd.tag, cmd.multiple, cmd.outcome)

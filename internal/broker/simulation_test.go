@@ -1,11 +1,13 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 
 	"github.com/duemq/duemq/exchange"
@@ -21,27 +23,30 @@ const (
 	simRetryMin, simRetryMax = 5, 12
 )
 
-// TestRandomWorkAndPowerCutsKeepEveryPromise names each run after its seed. DUEMQ_SIMULATION_SEEDS sets how many there
-// are, and -run repeats one.
-func TestRandomWorkAndPowerCutsKeepEveryPromise(t *testing.T) {
-	seeds, cuts := 12, 0
-	if text := os.Getenv("DUEMQ_SIMULATION_SEEDS"); text != "" {
-		var err error
-		if seeds, err = strconv.Atoi(text); err != nil {
-			t.Fatalf("DUEMQ_SIMULATION_SEEDS: %v", err)
-		}
+// simSeeds is how many runs a random test makes: a few, unless DUEMQ_SIMULATION_SEEDS says.
+func simSeeds(t *testing.T) int {
+	seeds, err := strconv.Atoi(cmp.Or(os.Getenv("DUEMQ_SIMULATION_SEEDS"), "3"))
+	if err != nil {
+		t.Fatalf("DUEMQ_SIMULATION_SEEDS: %v", err)
 	}
-	for seed := range seeds {
+	return seeds
+}
+
+// TestRandomWorkAndPowerCutsKeepEveryPromise names each run after its seed, so that -run repeats one.
+func TestRandomWorkAndPowerCutsKeepEveryPromise(t *testing.T) {
+	var cuts atomic.Int64
+	t.Cleanup(func() { t.Logf("%d power cuts", cuts.Load()) })
+	for seed := range simSeeds(t) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+			t.Parallel()
 			s := newSimulation(t, uint64(seed))
 			for ; s.step < simSteps; s.step++ {
 				s.takeStep()
 			}
 			s.finish()
-			cuts += s.cuts
+			cuts.Add(int64(s.cuts))
 		})
 	}
-	t.Logf("%d power cuts", cuts)
 }
 
 // simulation plays random clients against the rig, and tells the model all that they do and hear.

@@ -62,6 +62,10 @@ func (ch *Channel) Commit() error {
 	if ch.transaction == nil {
 		return errNoTransaction
 	}
+	// Messages that were published before an alarm may no longer fit.
+	if t := ch.transaction; len(t.messages) > 0 && !ch.session.core.alarms.ClaimDisk(t.bytes) {
+		return refusal.New(refusal.Conflict, "the broker has too little disk space for this transaction")
+	}
 	if err := ch.checkCommit(); err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ type vhost struct {
 func (b *Broker) VHosts(ctx context.Context, who *auth.Identity) ([]catalog.VHost, error) {
 	all, err := ask(ctx, b, func(c *core) (all []catalog.VHost, _ error) {
 		for _, v := range c.vhosts {
-			if who.Is(auth.Monitoring) || who.Enters(v.name) {
+			if sees(who, v.name) {
 				all = append(all, v.about)
 			}
 		}
@@ -87,8 +87,10 @@ func (c *core) findVHost(name string) (*vhost, error) {
 	if v := c.vhosts[name]; v != nil {
 		return v, nil
 	}
-	return nil, refusal.New(refusal.NotFound, "vhost %s not found", name)
+	return nil, errNoVHost(name)
 }
+
+func errNoVHost(name string) error { return refusal.New(refusal.NotFound, "vhost %s not found", name) }
 
 // home is the vhost of a queue, or nil if that was deleted and the queue's turn to go has not come yet.
 func (c *core) home(q *queue.Queue) *vhost {

@@ -8,7 +8,6 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/outbox"
 	"github.com/duemq/duemq/internal/refusal"
-	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
 
@@ -107,10 +106,10 @@ func (b *Broker) DeleteExchange(ctx context.Context, who *auth.Identity, vhostNa
 
 // DeclareQueue makes a queue in spec.VHost, or checks that the one that exists is the same.
 func (b *Broker) DeclareQueue(ctx context.Context, who *auth.Identity, spec queue.Spec) (created bool, err error) {
-	switch spec.Name = lineBreaks.Replace(spec.Name); {
-	case spec.Name == "" || len(spec.Name) > wire.MaxShortString:
-		return false, refusal.New(refusal.Invalid, "a queue's name has from 1 to %d bytes, not %d", wire.MaxShortString, len(spec.Name))
-	case spec.Exclusive:
+	if err := refusal.CheckName("queue", lineBreaks.Replace(spec.Name)); err != nil { // over AMQP, an empty one is made up
+		return false, err
+	}
+	if spec.Exclusive {
 		return false, refusal.New(refusal.Invalid, "an exclusive queue belongs to a connection, and can be declared only over AMQP")
 	}
 	return perform(ctx, b, who, spec.VHost, func(ch *Channel) (bool, error) {
@@ -142,45 +141,4 @@ func (b *Broker) Bind(ctx context.Context, who *auth.Identity, vhostName string,
 // Unbind removes a binding, if there is one.
 func (b *Broker) Unbind(ctx context.Context, who *auth.Identity, vhostName string, binding exchange.Binding) error {
 	return b.change(ctx, who, vhostName, func(ch *Channel) error { return ch.Unbind(binding) })
-}
-
-// CloseConnection closes a connection, and tells its client the reason. Another user's needs an administrator.
-func (b *Broker) CloseConnection(ctx context.Context, who *auth.Identity, name, reason string) error {
-	return b.withConnection(ctx, who, name, func(s *Session) error {
-		err := mayDisconnect(who, s.user())
-		if err == nil {
-			s.disconnect(who, reason)
-		}
-		return err
-	})
-}
-
-// CloseConnectionsOf is CloseConnection for all that a user has.
-func (b *Broker) CloseConnectionsOf(ctx context.Context, who *auth.Identity, user, reason string) error {
-	if err := mayDisconnect(who, user); err != nil {
-		return err
-	}
-	return b.survey(ctx, func(c *core, step func() bool) error {
-		for s := range c.connections {
-			if s.user() == user {
-				s.disconnect(who, reason)
-			}
-			if !step() {
-				break
-			}
-		}
-		return nil
-	})
-}
-
-func mayDisconnect(who *auth.Identity, user string) error {
-	if who.Name() == user {
-		return nil
-	}
-	return who.NeedTag(auth.Administrator)
-}
-
-func (s *Session) disconnect(who *auth.Identity, reason string) {
-	s.core.log.Info("closing a connection on request", "connection", s.name(), "by", who.Name(), "reason", reason)
-	s.fail(refusal.New(refusal.Unavailable, "%s", reason), 0)
 }
