@@ -115,6 +115,9 @@ func (a *arguments) name(name string) (string, bool) {
 
 func (a *arguments) queueType() (quorum bool) {
 	const classic, stream = 0, 2
+	if namedType(a.table) == untyped {
+		return false
+	}
 	kind := a.choice(ArgType, Classic, Quorum, "stream")
 	if kind == stream {
 		a.refuse(ArgType, "DueMQ has no stream queues; use classic or quorum")

@@ -76,6 +76,10 @@ func (q *Queue) Renew() {
 	q.attend()
 }
 
+// inUse reports whether the wait for x-expires is suspended. As in RabbitMQ, a quorum-typed queue also stays for the
+// messages that channels hold without a consumer.
+func (q *Queue) inUse() bool { return q.Consumers() > 0 || q.rules.Quorum && q.Depth().Unacked > 0 }
+
 // Skip says that the clock has stepped forward, or the machine has slept. Nobody could use a queue in that time, so it
 // does not count towards x-expires.
 func (s *Set) Skip(ms int64) { s.skipped += ms }
@@ -94,7 +98,7 @@ func (q *Queue) rest() {
 			}
 		}
 	}
-	if q.rules.Expires != unset && q.Consumers() == 0 && !s.stopping {
+	if q.rules.Expires != unset && !q.inUse() && !s.stopping {
 		end := q.usedAt + s.skipped + q.rules.Expires
 		// Messages that are overdue get their dead-lettering first.
 		if end <= s.now && !s.behind {

@@ -29,7 +29,11 @@ func (r Retry) covers(o Outcome) bool {
 
 // settle ends a consumer's hold on a message.
 func (at slot) settle(o Outcome) {
-	switch q := at.queue(); {
+	q := at.queue()
+	if q.rules.Expires != unset && q.rules.Quorum && !q.deleted {
+		q.Renew() // the message may be all that kept it in use
+	}
+	switch {
 	case q.deleted: // its messages are cleared away with it
 	case o == Acked:
 		q.count().Acked++

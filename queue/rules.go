@@ -97,11 +97,19 @@ const (
 
 // Type is the type that the arguments ask for, or Classic if they name none.
 func (s Spec) Type() string {
-	v, _ := s.Args.Get(ArgType)
-	if text, ok := v.Text(); ok {
-		return string(text)
+	if name := namedType(s.Args); name != "" && name != untyped {
+		return name
 	}
 	return Classic
+}
+
+// untyped is a type that RabbitMQ takes for none.
+const untyped = "undefined"
+
+func namedType(args wire.Table) string {
+	v, _ := args.Get(ArgType)
+	text, _ := v.Text()
+	return string(text)
 }
 
 // CheckType refuses a new queue whose properties or arguments belong to the other type of queue.

@@ -17,7 +17,6 @@ type scene struct {
 	printer
 	node
 	t      *testing.T
-	args   wire.Table
 	q      *queue.Queue
 	ledger *queue.Ledger
 	now    int64
@@ -25,10 +24,10 @@ type scene struct {
 }
 
 func newScene(t *testing.T, args wire.Table) *scene {
-	s := &scene{t: t, now: 1000, args: args.Append("x-dead-letter-exchange", wire.String("morgue"))}
+	s := &scene{t: t, now: 1000}
 	s.node = openNode(s)
 	t.Cleanup(func() { check(s.store.Close()) })
-	s.q, s.ledger = s.declare(s.args), s.NewLedger(s)
+	s.q, s.ledger = s.declare(args.Append("x-dead-letter-exchange", wire.String("morgue"))), s.NewLedger(s)
 	return s
 }
 
@@ -44,6 +43,13 @@ func (s *scene) Dead(_ *queue.Queue, m *message.Message, reason message.Reason) 
 	s.bodies.Load(m)
 	s.heard = append(s.heard, fmt.Sprintf("%c:%s", m.Body[0], reason))
 }
+
+func (s *scene) Unused(q *queue.Queue) {
+	s.heard = append(s.heard, "unused")
+	q.Delete()
+}
+
+func (s *scene) TimedOut(ms int64) { s.heard = append(s.heard, fmt.Sprint("timeout:", ms)) }
 
 // Deliver notes the first byte of the body, and a + for each return.
 func (s *scene) Deliver(d *queue.Delivery) {
@@ -108,4 +114,25 @@ func TestANormalMessageOvertakesNoHighOneAfterARestart(t *testing.T) {
 	s.after(1, "", high)
 	s.restart()
 	s.after(1, "h h h n h", s.consume(0))
+}
+
+func TestAQuorumQueueDoesNotExpireWhileAChannelHoldsAMessage(t *testing.T) {
+	s := newScene(t, quorum().Append("x-expires", wire.Int32(500)))
+	s.after(0, "a", s.push("a", wire.Fields{}), func() { s.q.Get(s.ledger, false) })
+	s.after(5000, "")
+	s.after(5000, "", s.settle(queue.Returned))
+	s.after(499, "")
+	s.after(1, "unused")
+}
+
+func TestAConsumersOwnTimeoutReplacesItsQueues(t *testing.T) {
+	s := newScene(t, wire.Table(nil).Append("x-consumer-timeout", wire.Int32(100)))
+	s.after(0, "a", s.push("a", wire.Fields{}), func() {
+		var sub queue.Subscription
+		check(sub.ReadArgs(wire.Table(nil).Append("x-consumer-timeout", wire.Int32(900)), s.q))
+		_, err := s.q.Consume(s.ledger, sub)
+		check(err)
+	})
+	s.after(899, "")
+	s.after(1, "timeout:900")
 }

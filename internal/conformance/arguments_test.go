@@ -72,6 +72,7 @@ func TestGoodQueueArgumentsAreAcceptedAndCanBeRedeclared(t *testing.T) {
 		"an endless consumer timeout":    {"x-consumer-timeout": int64(math.MaxInt64)},
 		"a consumer timeout as a string": {"x-consumer-timeout": "600000"},
 		"a delivery limit as a string":   quorum(table{"x-delivery-limit": "5"}),
+		"an undefined type":              {"x-queue-type": "undefined"},
 		"an old leader locator":          {"x-queue-leader-locator": "min-masters"},
 		"unknown arguments":              {"x-unheard-of": 1, "team": table{"name": "billing"}},
 		"the quorum arguments": quorum(table{
