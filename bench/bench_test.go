@@ -82,6 +82,8 @@ func TestEveryWorkloadRunsCleanlyWithBothDrivers(t *testing.T) {
 				wantEqual(t, "has a bystander", r.Bystander != nil, w.Kind == Burst)
 				wantEqual(t, "has RSS", r.PeakRSSBytes > 0, true)
 				wantEqual(t, "shows the login", strings.Contains(report.Series[0].Address, "guest"), false)
+				wantEqual(t, "says how to cancel", strings.Contains(fmt.Sprint(report.Series[0].Notes), "duemq cancel --exchange bench-"),
+					w.Kind == Schedule || w.Backlog > 0)
 				must(t, report.WriteHTML(io.Discard))
 			})
 		}

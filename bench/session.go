@@ -78,8 +78,7 @@ func (s *session) measure(ctx context.Context) (Result, error) {
 	r.BacklogRate, r.Faults = backlog.AcceptedRate, r.Faults.plus(backlog.Faults)
 	r.PeakRSSBytes = max(s.process.peakRSS(), r.RestartRSSBytes)
 	if s.temporary == nil && s.topology.delayed && (s.workload.Kind == Schedule || s.workload.Backlog > 0) {
-		s.note("AMQP cannot cancel delayed messages, so the broker may keep those of the deleted exchange " +
-			s.topology.prefix + ".main until they are due")
+		s.note(s.topology.leftovers("main"))
 	}
 	return r, err
 }

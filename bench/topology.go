@@ -167,6 +167,15 @@ func (t *topology) declarePath(channel *amqp.Channel, r route, key, queue string
 	return channel.QueueBind(queue, key, r.exchange, false, nil)
 }
 
+// leftovers tells of a group's delayed messages that are still pending after remove, since AMQP cannot cancel them.
+func (t *topology) leftovers(group string) string {
+	exchange := t.prefix + "." + group
+	if t.broker == ownProduct {
+		return "its messages are still pending, and will be parked when due; to remove them: duemq cancel --exchange " + exchange
+	}
+	return "the broker may keep the messages of the deleted exchange " + exchange + " until they are due"
+}
+
 // remove deletes all that was declared, even if ctx has ended.
 func (t *topology) remove(ctx context.Context) error {
 	if len(t.exchanges) == 0 {
