@@ -99,7 +99,7 @@ func (f *form) required(field string) string {
 }
 
 func (f *form) exchange(field string) string {
-	if name := f.name(field); name != defaultExchange {
+	if name := f.name(field); name != wire.DefaultExchange {
 		return name
 	}
 	return ""

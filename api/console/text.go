@@ -6,10 +6,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-)
 
-// defaultExchange is how the exchange without a name is written, as in the APIs.
-const defaultExchange = "amq.default"
+	"github.com/duemq/duemq/internal/wire"
+)
 
 // spell writes a name of any bytes so that it can be seen, sent in a link or a form, and typed again. Most names are
 // their own spelling. One that is empty, has a space at an end, starts with a quote or holds anything unprintable is put
@@ -34,7 +33,7 @@ func unspell(text string) string {
 
 func spellExchange(name string) string {
 	if name == "" {
-		return defaultExchange
+		return wire.DefaultExchange
 	}
 	return spell(name)
 }

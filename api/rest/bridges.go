@@ -13,6 +13,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // bridge is both the request and the answer, so that what GET gave can be changed and sent back.
@@ -132,7 +133,7 @@ func (b *bridge) spec(c *call, p *byName) (broker.BridgeSpec, error) {
 		return spec, inField("vhost", invalid("differs from the vhost in the query; give only one of them"))
 	case b.Exchange == nil:
 		return spec, inField("exchange", invalid("is missing; name the remote exchange that gets each message when it is due"))
-	case *b.Exchange != defaultExchangeAlias:
+	case *b.Exchange != wire.DefaultExchange:
 		spec.Exchange = *b.Exchange
 	}
 	for i, text := range b.URI {

@@ -46,7 +46,7 @@ func (c *Content) admit(who *auth.Identity) (exchange string, m message.Message,
 }
 
 func (c *Content) address(m *message.Message) (exchange string, err error) {
-	if c.Exchange != defaultExchangeAlias {
+	if c.Exchange != wire.DefaultExchange {
 		exchange = c.Exchange
 	}
 	if exchange == "" && c.RoutingKey == "" {

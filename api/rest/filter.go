@@ -6,10 +6,8 @@ import (
 	"github.com/oklog/ulid/v2"
 
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
 )
-
-// defaultExchangeAlias is RabbitMQ's name for the default exchange where an empty name will not do.
-const defaultExchangeAlias = "amq.default"
 
 // Place is the parameters that every filter has.
 type Place struct {
@@ -39,7 +37,7 @@ func (c *call) optional(name string) *string {
 }
 
 func (c *call) exchange() *string {
-	if c.query.Get("exchange") == defaultExchangeAlias {
+	if c.query.Get("exchange") == wire.DefaultExchange {
 		return new("")
 	}
 	return c.optional("exchange")
@@ -71,5 +69,5 @@ func (c *call) checkDeliberate() error {
 		return nil
 	}
 	return inQuery(empty, invalid("is empty, and a bulk delete needs a filter with a value; "+
-		"the default exchange can be written as %s", defaultExchangeAlias))
+		"the default exchange can be written as %s", wire.DefaultExchange))
 }

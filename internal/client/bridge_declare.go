@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // RemotePieces says how to declare what a bridge needs on its remote broker.
@@ -27,7 +28,7 @@ type piece struct {
 
 // declareRemote makes what is missing and leaves the rest as it is. It makes nothing until it has found no obstacle.
 func (c *Client) declareRemote(ctx context.Context, b Bridge, p *RemotePieces) error {
-	if b.Exchange == defaultExchange {
+	if b.Exchange == wire.DefaultExchange {
 		b.Exchange = ""
 	}
 	if b.Exchange == p.Fanout {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/duemq/duemq/internal/phrase"
 	"github.com/duemq/duemq/internal/when"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // maxBodyBytes is the broker's limit. Checking it here keeps an endless input from filling memory.
@@ -97,7 +98,7 @@ func ParseHeaders(pairs []string) (map[string]string, error) {
 
 // Schedule stores a message. With declare, a queue that it names through the default exchange is made if it is missing.
 func (c *Client) Schedule(ctx context.Context, m Message, declare bool) error {
-	if m.Exchange == defaultExchange {
+	if m.Exchange == wire.DefaultExchange {
 		m.Exchange = ""
 	}
 	if m.Exchange == "" && m.RoutingKey == "" {

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/duemq/duemq/internal/phrase"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // hidden reports whether a terminal would act on a character rather than show it. Joiners are part of many scripts.
@@ -83,12 +84,9 @@ func (c content) preview(width int) string {
 // timestamp is in local time, and in a form that the time flags accept.
 func timestamp(t time.Time) string { return t.Local().Format(time.RFC3339) }
 
-// defaultExchange is the name that filters take for the exchange that has none.
-const defaultExchange = "amq.default"
-
 func exchangeLabel(name string) string {
 	if name == "" {
-		return defaultExchange
+		return wire.DefaultExchange
 	}
 	return name
 }
