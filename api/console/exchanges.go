@@ -1,11 +1,10 @@
 package console
 
 import (
-	"strings"
-
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/phrase"
+	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -58,7 +57,7 @@ type exchangePage struct {
 }
 
 func showExchange(v *visit, x broker.ExchangeState) (err error) {
-	page := exchangePage{ExchangeState: x, Builtin: x.Name == "" || strings.HasPrefix(x.Name, "amq.")}
+	page := exchangePage{ExchangeState: x, Builtin: x.Name == "" || refusal.IsReserved(x.Name)}
 	if page.Out, err = v.bindings(broker.BindingSearch{Source: &x.Name}); err != nil {
 		return err
 	}

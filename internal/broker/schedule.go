@@ -10,7 +10,6 @@ import (
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/receipt"
 	"github.com/duemq/duemq/internal/refusal"
-	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/scheduler"
 )
 
@@ -72,72 +71,6 @@ func (b *Broker) Schedule(ctx context.Context, who *auth.Identity, idempotencyKe
 	}
 	claims := claimsOf(who.Name(), idempotencyKey, requests)
 	return ask(ctx, b, func(c *core) ([]Scheduled, error) { return c.schedule(requests, claims) })
-}
-
-// checkRequests refuses whatever is wrong regardless of the broker's state.
-func checkRequests(idempotencyKey string, requests []Request) error {
-	if len(requests) == 0 || len(requests) > MaxBatchMessages {
-		return refusal.New(refusal.Invalid, "a batch takes from 1 to %d messages, not %d", MaxBatchMessages, len(requests))
-	}
-	if err := receipt.CheckKey(idempotencyKey); err != nil {
-		return err
-	}
-	bytes := 0
-	for i := range requests {
-		if field, err := requests[i].check(); err != nil {
-			return &RequestError{i, field, err}
-		}
-		bytes += requests[i].Message.Size()
-	}
-	if bytes > MaxBatchBytes {
-		return refusal.New(refusal.Invalid, "the batch is larger than %d MiB; send it in parts", MaxBatchBytes>>20)
-	}
-	return nil
-}
-
-func (r *Request) check() (field string, err error) {
-	switch {
-	case len(r.Key) > message.MaxKey:
-		return "key", refusal.New(refusal.Invalid, "a key of %d bytes is longer than %d", len(r.Key), message.MaxKey)
-	case r.OnConflict > message.Replace:
-		return "on_conflict", refusal.New(refusal.Invalid, "it must be add, keep or replace")
-	default:
-		return "idempotency_key", receipt.CheckKey(r.IdempotencyKey)
-	}
-}
-
-// maySchedule comes before any receipt is looked up, so that a repeat needs the rights that the original did.
-func maySchedule(who *auth.Identity, requests []Request) error {
-	for i := range requests {
-		r := &requests[i]
-		if i > 0 && r.needsRightsOf(&requests[i-1]) {
-			continue
-		}
-		if field, err := r.checkRights(who); err != nil {
-			return &RequestError{i, field, err}
-		}
-	}
-	return nil
-}
-
-func (r *Request) needsRightsOf(other *Request) bool {
-	return r.VHost == other.VHost && r.Exchange == other.Exchange && r.OnConflict == other.OnConflict &&
-		string(r.Message.Exchange) == string(other.Message.Exchange)
-}
-
-func (r *Request) checkRights(who *auth.Identity) (field string, err error) {
-	if err := mayEnter(who, r.VHost); err != nil {
-		return "vhost", err
-	}
-	if err := adding.check(who, r.VHost, r.Exchange); err != nil {
-		return "exchange", err
-	}
-	if r.OnConflict != message.Add { // even a keep tells of another message
-		if err := looking.check(who, r.VHost, r.Exchange); err != nil {
-			return "on_conflict", err
-		}
-	}
-	return "published_to", mayClaimOrigin(who, r.VHost, r.Exchange, &r.Message)
 }
 
 // placement is a Request that has passed every check.
@@ -270,25 +203,4 @@ func (w When) field() string {
 		return "delay"
 	}
 	return "deliver_at"
-}
-
-// claimsOf needs nothing of the loop.
-func claimsOf(user, batchKey string, requests []Request) *receipt.Claims {
-	claims := receipt.NewClaims(user, requests[0].VHost, batchKey)
-	var record []byte
-	for i := range requests {
-		if r := &requests[i]; batchKey != "" || r.IdempotencyKey != "" {
-			record = r.append(record[:0])
-			claims.Add(i, r.VHost, r.IdempotencyKey, record)
-		}
-	}
-	claims.Seal()
-	return claims
-}
-
-func (r *Request) append(dst []byte) []byte {
-	for _, text := range [...]string{r.VHost, r.Exchange, r.Key, r.IdempotencyKey} {
-		dst = store.AppendBytes(dst, text)
-	}
-	return r.Message.Append(store.AppendUints(dst, uint64(r.OnConflict), uint64(r.When.DelayMs), uint64(r.When.At.UnixMilli())))
 }

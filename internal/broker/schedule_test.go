@@ -67,8 +67,9 @@ type race struct {
 }
 
 func TestEachMessageArrivesOnceOrWasCancelledWhateverRacesWithIt(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range uint64(simSeeds(t)) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			t.Parallel()
 			r := &race{desk: newDesk(t), random: rand.New(rand.NewPCG(seed, 0)), pending: map[scheduler.ID]Pending{}}
 			for range 150 {
 				r.step()
