@@ -96,10 +96,6 @@ func (x *Exchange[Q]) Delayed() bool { return x.delayed }
 // none: "message_id", the name of a header, or "" for nowhere.
 func (x *Exchange[Q]) KeyFrom() string { return x.keyFrom }
 
-// Builtin reports whether this is the default exchange or an amq.* one, which
-// every vhost has from the start.
-func (x *Exchange[Q]) Builtin() bool { return x.spec.Name == "" || reserved(x.spec.Name) }
-
 // configure reads the arguments of a new exchange, or refuses them.
 func (x *Exchange[Q]) configure(resource string) error {
 	var err error

@@ -2,7 +2,6 @@ package exchange
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/duemq/duemq/internal/fifo"
 	"github.com/duemq/duemq/internal/refusal"
@@ -48,8 +47,6 @@ func New[Q any](vhost string) *Topology[Q] {
 	t.exchanges[""].matcher = defaultMatcher[Q](t.queues)
 	return t
 }
-
-func reserved(name string) bool { return strings.HasPrefix(name, "amq.") }
 
 func (t *Topology[Q]) resource(name string) string {
 	return refusal.Resource("exchange", name, t.vhost)
@@ -103,7 +100,7 @@ func (t *Topology[Q]) Declare(spec Spec) (created bool, err error) {
 	if x := t.exchanges[spec.Name]; x != nil {
 		return false, checkEquivalent(t.resource(spec.Name), spec, x.spec)
 	}
-	if reserved(spec.Name) {
+	if refusal.IsReserved(spec.Name) {
 		return false, refusal.ReservedName("exchange", spec.Name)
 	}
 	if err = checkLength("exchange name", spec.Name); err != nil {
@@ -149,7 +146,7 @@ func (t *Topology[Q]) Delete(name string, ifUnused bool) (Removed, error) {
 	switch {
 	case name == "":
 		return Removed{}, errDefaultExchange
-	case reserved(name):
+	case refusal.IsReserved(name):
 		return Removed{}, refusal.New(refusal.AccessRefused, "deletion of system %s not allowed", t.resource(name))
 	case x == nil:
 		return Removed{}, nil

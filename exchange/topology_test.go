@@ -101,9 +101,6 @@ func TestRepeatingOrUndoingNothingIsNoError(t *testing.T) {
 	expect(t, "delete", fmt.Sprint(v.Delete("absent", true)), "{[] []} <nil>")
 	expect(t, "unbind", fmt.Sprint(v.Unbind(Binding{Source: "absent", Destination: "absent"})), "{[] []} <nil>")
 	expect(t, "remove", fmt.Sprint(v.RemoveQueue("absent")), "{[] []}")
-	for x := range v.Unordered() {
-		expect(t, x.Name()+" is built in", x.Builtin(), x.Name() != "x")
-	}
 }
 
 func TestArgumentsButNotTheirOrderIdentifyABinding(t *testing.T) {

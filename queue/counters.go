@@ -11,9 +11,6 @@ type Counters struct {
 // Counters reads the counts.
 func (s *Set) Counters() Counters { return s.counters }
 
-// Held is how many messages all the queues have, with those of deleted queues until they are cleared away.
-func (s *Set) Held() (ready, unacked int64) { return s.ready, s.unacked }
-
 // Depth is what a queue holds. The bytes are those of the bodies.
 type Depth struct {
 	Ready, Unacked           int64

@@ -52,7 +52,6 @@ func (l *level) decode(record []byte) error {
 	l.mark, l.latest = position(r.Uint()), int64(r.Uint())
 	l.ready, l.delivered, l.cursor, l.storedTo = l.count, l.mark, l.floor, l.tail
 	l.queue.ready += l.count
-	l.queue.set.ready += l.count
 	l.queue.readyBytes += l.bytes
 	return r.Err()
 }
@@ -73,9 +72,7 @@ func (l *level) tally(s state, sign, size int64) {
 		l.ready += sign
 		l.queue.ready += sign
 		l.queue.readyBytes += sign * size
-		l.queue.set.ready += sign
 	case held:
-		l.queue.set.unacked += sign
 	case waiting:
 		l.waiting += sign
 		return

@@ -61,8 +61,7 @@ type Set struct {
 	stamp   int64 // rounded up: what starts now is never cut short
 	skipped int64 // how far the clock has stepped forward, in all
 
-	counters       Counters
-	ready, unacked int64
+	counters Counters
 
 	wheel   *timewheel.Wheel         // a timer for each page that has one, in a lane for each queue
 	alarms  timewheel.Levels[func()] // the timers that a restart sets afresh

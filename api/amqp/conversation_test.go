@@ -112,6 +112,30 @@ func TestTheClientIsLeftToCloseTheSocketAfterItsGoodbye(t *testing.T) {
 	}
 }
 
+func TestAClientWithNoBrokerToServeItIsToldWhyAfterItsOpen(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	p := connect(t, listener.Addr())
+	socket, err := listener.Accept()
+	must(t, err)
+	t.Cleanup(func() { _ = socket.Close() })
+	var turning sync.WaitGroup
+	turning.Go(func() { TurnAway(socket, "test", errors.New("there is no leader")) })
+	defer turning.Wait()
+
+	p.say(t, wire.IDConnectionTune, []byte(wire.ProtocolHeader), methods(0, &wire.ConnectionStartOk{}))
+	_, err = p.Write(methods(0, &wire.ConnectionTuneOk{}, &wire.ConnectionOpen{}, &wire.ConnectionCloseOk{}))
+	must(t, err)
+	f, err := p.frames.Next()
+	must(t, err)
+	var got wire.ConnectionClose
+	must(t, got.Decode(f.Payload))
+	if got.ReplyText != "CONNECTION_FORCED - there is no leader" || got.Cause != wire.IDConnectionOpen {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAStopLeavesNoGoroutineWhateverTheClientsAreDoing(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	addr, stop := startServer(t)

@@ -266,7 +266,7 @@ func TestAQueueKeepsCountOfWhatIsReadyHeldAndWaiting(t *testing.T) {
 	}
 	r.cutPower()
 	r.start()
-	if ready, unacked := r.broker.core.queues.Held(); ready != 4 || unacked != 0 {
-		t.Errorf("after a restart %d are ready and %d held", ready, unacked)
+	if got := r.queue("q").Depth(); got != (queue.Depth{Ready: 4, Waiting: 1, ReadyBytes: 4 * size}) {
+		t.Errorf("after a restart the depth is %+v", got)
 	}
 }
