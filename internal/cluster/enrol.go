@@ -18,14 +18,10 @@ import (
 	"github.com/duemq/duemq/internal/store"
 )
 
-const (
-	enrolPause = 100 * time.Millisecond
-	// A node that waits says why after so long, so that the moments of an ordinary start are not logged.
-	enrolQuiet = time.Second
-	// An empty node with no peers to ask listens for so long, in case it is a wiped member of a cluster that has grown.
-	// The others redial within this time even if their connections to it have hung.
-	loneWait = silence + time.Second
-)
+const enrolPause = 100 * time.Millisecond
+
+// A node that waits says why after so long, so that the moments of an ordinary start are not logged.
+var enrolQuiet = time.Second
 
 // identity ties a data folder to one place in one cluster.
 type identity struct {
@@ -100,7 +96,7 @@ func (n *Node) readIdentity() (self identity, err error) {
 func (n *Node) enrol() (*group, error) {
 	began, said := time.Now(), ""
 	for {
-		obstacle := n.mayFound(began)
+		obstacle := n.mayFound()
 		if obstacle == nil {
 			return n.found()
 		}
@@ -121,13 +117,13 @@ func (n *Node) enrol() (*group, error) {
 
 // mayFound returns nil on exactly one node of a new cluster: the one with data, or else the first by name. It needs an
 // answer from every peer, since a silent one may hold the data, or belong to a cluster that the rest have forgotten.
-func (n *Node) mayFound(began time.Time) error {
+func (n *Node) mayFound() error {
 	names := n.peerNames()
 	if len(names) == 0 || n.known.Load() {
 		return n.awaitedPlace()
 	}
-	if len(names) == 1 && !n.hasData && time.Since(began) < loneWait {
-		return errors.New("it listens for a cluster that knows it, before it founds one alone")
+	if len(names) == 1 && !n.hasData { // it may be the wiped founder of a cluster that has grown, and cannot ask
+		return errors.New("an empty node founds no cluster by itself; list the other nodes in --peers, or wait for a leader to take it in")
 	}
 	var holders []string
 	var obstacle error

@@ -72,11 +72,13 @@ func TestANodeThatWasRemovedWhileDownLearnsSoAndStops(t *testing.T) {
 
 func TestChangesThatWouldHarmTheClusterAreRefused(t *testing.T) {
 	r := newRig(t).formed()
-	eventually(t, func() error { return saying(r.add("n2", r.addr("any", "n2")), "is running") })
+	r.onLeader(func(leader string, _ *scribe) error {
+		return saying(r.nodes[leader].Add(t.Context(), auth.System, leader, r.addr("any", leader)), "is running")
+	})
 	eventually(t, func() error { return saying(r.add("n4", "nowhere"), "HOST:PORT") })
 	eventually(t, func() error { return saying(r.remove("n9"), "no node") })
 	r.onLeader(func(leader string, _ *scribe) error {
-		return saying(r.add("n4", r.addr(leader, "n2")), "has the address")
+		return saying(r.nodes[leader].Add(t.Context(), auth.System, "n4", r.addr(leader, "n2")), "has the address")
 	})
 	r.stop("n3")
 	r.onLeader(func(leader string, _ *scribe) error {
@@ -256,4 +258,12 @@ func TestAClusterThatGrewFromOneNodeTakesItBackAndShrinksAgain(t *testing.T) {
 		must(t, saying(r.failure(name), "removed"))
 	}
 	r.expect("brought", "precious")
+}
+
+func TestAnEmptyNodeWithNobodyToAskFoundsNothing(t *testing.T) {
+	r := newRig(t)
+	r.adjust = func(c *cluster.Config) { c.Peers = "n1=" + r.addr("any", "n1") }
+	r.start("n1")
+	r.log.await(t, "founds no cluster by itself")
+	must(t, saying(r.nodes["n1"].Ready(), "not joined"))
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // clientPatience is how long clients wait for a leader, from the moment that the last one went.
-const clientPatience = 5 * time.Second
+var clientPatience = 5 * time.Second
 
 // upstream is the way to a leader on another node, for one term.
 type upstream struct {

@@ -80,6 +80,7 @@ var harms = map[string]func(path string, data []byte) error{
 }
 
 func TestADamagedFileIsNamedAndNeverServed(t *testing.T) {
+	t.Parallel()
 	for ending, signal := range map[string]syscall.Signal{"stopped": syscall.SIGTERM, "killed": syscall.SIGKILL} {
 		original := filledFolder(t, signal)
 		before := contents(t, original)
@@ -103,6 +104,7 @@ func TestADamagedFileIsNamedAndNeverServed(t *testing.T) {
 
 // expectNamed harms the newest file that matches, in a copy of a folder.
 func expectNamed(t *testing.T, original, pattern string, harm func(string, []byte) error) {
+	t.Parallel()
 	folder := t.TempDir()
 	must(t, os.CopyFS(folder, os.DirFS(original)))
 	paths, err := filepath.Glob(filepath.Join(folder, pattern))
@@ -144,6 +146,7 @@ func consumeUntilItEnds(t *testing.T, addr string) {
 }
 
 func TestCheckSaysWhyItCannotReadAFolder(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	expectComplaint(t, filepath.Join(folder, "missing"), "does not exist")
 	expectComplaint(t, folder, "holds no DueMQ data")

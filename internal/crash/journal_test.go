@@ -62,6 +62,7 @@ func confirmingChannel(t *testing.T, s *server.Server) *amqp.Channel {
 }
 
 func TestNothingIsSentBeforeItsSync(t *testing.T) {
+	t.Parallel()
 	applied, release := make(chan struct{}, 16), make(chan struct{})
 	j := &faultyJournal{
 		apply: func() error { applied <- struct{}{}; return nil },
@@ -114,6 +115,7 @@ func expectStop(t *testing.T, s *server.Server, unconfirmed *amqp.DeferredConfir
 }
 
 func TestAFailedCommitStopsTheServerAndConfirmsNothing(t *testing.T) {
+	t.Parallel()
 	fail := func() error { return errDisk }
 	for name, j := range map[string]*faultyJournal{"apply": {apply: fail}, "sync": {sync: fail}} {
 		t.Run(name, func(t *testing.T) {
@@ -127,6 +129,7 @@ func TestAFailedCommitStopsTheServerAndConfirmsNothing(t *testing.T) {
 
 // Pebble panics on a broken WAL while it holds its commit lock, so the call that runs beside that one never returns.
 func TestAFailureStopsTheServerAlthoughTheOtherCallHangs(t *testing.T) {
+	t.Parallel()
 	for _, failing := range []string{"apply", "sync"} {
 		t.Run(failing, func(t *testing.T) {
 			syncing, applying, over := make(chan struct{}), make(chan struct{}), t.Context().Done()
@@ -159,6 +162,7 @@ func TestAFailureStopsTheServerAlthoughTheOtherCallHangs(t *testing.T) {
 }
 
 func TestABrokenWALStopsTheServerAndConfirmsNothing(t *testing.T) {
+	t.Parallel()
 	for name, kind := range map[string]errorfs.OpKind{"write": errorfs.OpFileWrite, "sync": errorfs.OpFileSyncData} {
 		t.Run(name, func(t *testing.T) {
 			var broken atomic.Bool

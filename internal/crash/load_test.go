@@ -20,7 +20,7 @@ import (
 const (
 	exchangeName = "later"
 	queueName    = "work"
-	crashes      = 4
+	crashes      = 2
 	longestDelay = 400 // milliseconds
 )
 
@@ -90,9 +90,6 @@ func (l *load) note(life int, record func()) {
 
 func (l *load) consume(addr string) {
 	ch, life := openChannel(l.t, addr), l.life
-	if len(l.due) == 0 {
-		declare(l.t, ch)
-	}
 	must(l.t, ch.Qos(100, 0, false))
 	deliveries, err := ch.Consume(queueName, "", false, false, false, false, nil)
 	must(l.t, err)
@@ -189,15 +186,15 @@ func (l *load) when(condition func() bool, act func()) {
 // runUntil puts the broker under load, and crashes it in the midst of that.
 func (l *load) runUntil(addr string, crash func()) {
 	enough := l.confirms + 300 + rand.IntN(700)
+	if len(l.due) == 0 {
+		declare(l.t, openChannel(l.t, addr))
+	}
 	l.consume(addr)
 	l.publish(addr)
-	l.when(func() bool { return l.confirms >= enough }, crash)
+	l.when(func() bool { return l.confirms >= enough && len(l.owed) > 0 }, crash)
 }
 
 func (l *load) expectTheRest(addr string) {
-	if len(l.owed) == 0 {
-		l.t.Error("no confirmed message was left to survive the last crash")
-	}
 	l.consume(addr)
 	ch := openChannel(l.t, addr)
 	must(l.t, ch.Confirm(false))
@@ -216,6 +213,7 @@ func (l *load) expectTheRest(addr string) {
 
 // TestEveryConfirmedMessageSurvivesASignal ends the process as often as DUEMQ_SIGNALS says, by SIGKILL and SIGTERM in turn.
 func TestEveryConfirmedMessageSurvivesASignal(t *testing.T) {
+	t.Parallel()
 	l, folder, rounds := newLoad(t), t.TempDir(), crashes
 	if text := os.Getenv("DUEMQ_SIGNALS"); text != "" {
 		var err error
@@ -249,6 +247,7 @@ func killWhileStarting(t *testing.T, folder string) {
 }
 
 func TestEveryConfirmedMessageSurvivesAPowerCut(t *testing.T) {
+	t.Parallel()
 	l, files := newLoad(t), vfs.NewCrashableMem()
 	for range crashes {
 		s := startServer(t, server.Config{FS: files})

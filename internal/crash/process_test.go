@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -29,8 +30,11 @@ const (
 var buildFolder string
 
 func TestMain(m *testing.M) {
-	var err error
-	if buildFolder, err = os.MkdirTemp("", "duemq-crash"); err != nil {
+	err := flag.Set("test.parallel", "8") // the tests mostly wait for a disk or a process
+	if err == nil {
+		buildFolder, err = os.MkdirTemp("", "duemq-crash")
+	}
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(buildFolder)
@@ -131,8 +135,10 @@ func (p *process) expectRefusal(t *testing.T, words ...string) {
 }
 
 func TestASignalStopsItCleanly(t *testing.T) {
+	t.Parallel()
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
+			t.Parallel()
 			folder := t.TempDir()
 			p := serveFolder(t, folder).start(t)
 			ch := openChannel(t, p.amqpAddr)
@@ -164,6 +170,7 @@ func TestASignalStopsItCleanly(t *testing.T) {
 }
 
 func TestATakenPortIsNamedWithItsFlag(t *testing.T) {
+	t.Parallel()
 	taken, err := net.Listen("tcp", anyPort)
 	must(t, err)
 	defer taken.Close()
@@ -173,12 +180,14 @@ func TestATakenPortIsNamedWithItsFlag(t *testing.T) {
 }
 
 func TestALockedFolderIsRefused(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	serveFolder(t, folder).start(t)
 	serveFolder(t, folder).expectRefusal(t, folder, "locked", "--data-dir")
 }
 
 func TestANewerFormatIsRefused(t *testing.T) {
+	t.Parallel()
 	folder := filepath.Join(t.TempDir(), "data")
 	st, err := store.Open(store.Options{Dir: folder})
 	must(t, err)
@@ -190,6 +199,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 }
 
 func TestVariablesSetWhatFlagsDoNot(t *testing.T) {
+	t.Parallel()
 	taken, err := net.Listen("tcp", anyPort)
 	must(t, err)
 	defer taken.Close()
@@ -204,6 +214,7 @@ func TestVariablesSetWhatFlagsDoNot(t *testing.T) {
 }
 
 func TestTheDefaultFolderIsInTheWorkingDirectory(t *testing.T) {
+	t.Parallel()
 	p := serve(t, nil, "--amqp-addr", anyPort, "--http-addr", anyPort).start(t)
 	_, err := os.Stat(filepath.Join(p.Dir, "duemq-data", "LOCK"))
 	must(t, err)

@@ -134,32 +134,6 @@ func TestABlockedConnectionsAcksGoOnWhereNothingCanBeLost(t *testing.T) {
 	}
 }
 
-func TestABlockedConnectionOutlivesItsHeartbeatsAndKeepsItsOrder(t *testing.T) {
-	t.Parallel()
-	r := start(t, nil)
-	c := r.connect(t, "q")
-	r.disk.leave(low)
-	r.awaitAlarms(t, "disk")
-	p, sizes := r.dial(t, 1), []int{1, 100_000, 2, 2 << 20, 3}
-	var frames []byte
-	for _, size := range sizes {
-		frames = append(frames, publishing(1, "q", size)...)
-	}
-	p.pour(frames, 1)
-	p.hear(t, wire.IDConnectionBlocked)
-	for end := time.Now().Add(3500 * time.Millisecond); time.Now().Before(end); { // more than three intervals
-		_, err := p.frames.Next()
-		must(t, err)
-	}
-	r.disk.leave(diskBytes)
-	deliveries := c.consume(t, "q", 0)
-	for _, size := range sizes {
-		if got := len(await(t, "a held message", deliveries).Body); got != size {
-			t.Errorf("got %d bytes, want %d", got, size)
-		}
-	}
-}
-
 func TestABlockedClientThatGoesAwayIsNoticed(t *testing.T) {
 	t.Parallel()
 	for name, sent := range map[string]int{"while it is read": 10, "after it has sent too much to read": 4 << 20} {

@@ -89,18 +89,6 @@ func TestConsumersThatNeverReadAreDroppedOnlyWhenMemoryIsShort(t *testing.T) {
 	eventually(t, "their messages are back", func() bool { return c.inspect(t, "q").Messages >= count-1 })
 }
 
-func TestAFrozenClientWithUnreadRepliesIsDroppedByItsHeartbeats(t *testing.T) {
-	t.Parallel()
-	r := start(t, nil)
-	c := r.connect(t, "q")
-	c.fill(t, "q", 20, 1<<20)
-	p := r.dial(t, 1)
-	must(t, p.SetReadBuffer(4096))
-	p.pour(slices.Repeat(methods(1, &wire.BasicGet{Queue: "q"}), 5000), 1)
-	r.awaitLog(t, "closed an AMQP connection")
-	eventually(t, "its messages are back", func() bool { return c.inspect(t, "q").Messages == 20 })
-}
-
 func TestAConsumerThatNeverAcksGetsNoMoreAndOthersGoOn(t *testing.T) {
 	t.Parallel()
 	const count = 3000

@@ -16,17 +16,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-var buildFolder string
-
-func TestMain(m *testing.M) {
-	var err error
-	if buildFolder, err = os.MkdirTemp("", "duemq-overload"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(buildFolder)
-	m.Run()
-}
-
 func needLong(t *testing.T) {
 	if os.Getenv("DUEMQ_LONG") == "" {
 		t.Skip("set DUEMQ_LONG=1 to run this")

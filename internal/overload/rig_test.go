@@ -2,7 +2,9 @@ package overload
 
 import (
 	"bytes"
+	"flag"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +28,21 @@ const (
 	low      = store.MinLowBytes - 1<<20
 	critical = 10 << 20
 )
+
+// buildFolder is where the tests with the tag faults put the binary.
+var buildFolder string
+
+func TestMain(m *testing.M) {
+	err := flag.Set("test.parallel", "16") // the tests mostly wait
+	if err == nil {
+		buildFolder, err = os.MkdirTemp("", "duemq-overload")
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(buildFolder)
+	m.Run()
+}
 
 // disk is a file system of a fixed size, some of which others have taken.
 type disk struct {
