@@ -144,3 +144,22 @@ func TestMemoryStaysWithinTheBudgetAndABystanderIsServed(t *testing.T) {
 		})
 	}
 }
+
+// Raft holds a batch several times over: in its log, in the messages to each follower, and as it is applied.
+func TestEveryNodeOfAClusterStaysWithinTheBudget(t *testing.T) {
+	needLong(t)
+	for _, name := range []string{"24 bodies of 16 MiB at once", "40 that never read 16 MiB", "200 publishers at full speed", "16 HTTP batches of 20 MiB"} {
+		t.Run(name, func(t *testing.T) {
+			nodes := serveCluster(t, "--memory-limit", fmt.Sprintf("%dMiB", *budgetMiB))
+			nodes[0].connect(t, "q")
+			overloads[name](t, nodes[0].target)
+			nodes[0].standBy(t).roundTrip(t, 1<<20)
+			for i, p := range nodes {
+				peak := p.peakMiB(t)
+				if t.Logf("n%d: peak RSS %d MiB", i, peak); peak > *budgetMiB {
+					t.Errorf("that is above the budget of %d MiB", *budgetMiB)
+				}
+			}
+		})
+	}
+}

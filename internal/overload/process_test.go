@@ -5,6 +5,9 @@ package overload
 import (
 	"bufio"
 	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -66,6 +69,29 @@ func serve(t *testing.T, folder string, flags ...string) *process {
 		}
 	}
 	return p
+}
+
+// serveCluster returns three nodes that are ready. The first has founded the cluster, and leads.
+func serveCluster(t *testing.T, flags ...string) (nodes []*process) {
+	t.Helper()
+	var peers []string
+	for port := 20_000 + rand.IntN(10_000); len(peers) < 3; port++ { // below those that the kernel hands out
+		if free, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+			peers = append(peers, fmt.Sprintf("n%d=%s", len(peers), free.Addr()))
+			must(t, free.Close())
+		}
+	}
+	flags = append(flags, "--peers", strings.Join(peers, ","), "--cluster-secret", "a secret for the tests, and for nothing else")
+	for i := range peers {
+		nodes = append(nodes, serve(t, t.TempDir(), append(flags, "--node-id", fmt.Sprint("n", i))...))
+	}
+	for _, p := range nodes {
+		eventually(t, "a node is ready", func() bool {
+			got, err := p.request(http.MethodGet, "/readyz", "")
+			return err == nil && got.status == http.StatusOK
+		})
+	}
+	return nodes
 }
 
 func (p *process) kill() {
