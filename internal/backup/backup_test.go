@@ -35,13 +35,13 @@ func sample(t *testing.T) []byte {
 	defer st.Close()
 	st.Tx().Put(sampleKey, []byte("before"))
 	must(t, st.Tx().Commit())
-	checkpoint, err := st.Checkpoint(t.Context(), "test")
+	checkpoint, err := st.Checkpoint(t.Context())
 	must(t, err)
 	defer checkpoint.Close()
 	st.Tx().Put(sampleKey, []byte("after"))
 	must(t, st.Tx().Commit())
-	if _, err := st.Checkpoint(t.Context(), "test"); !errors.Is(err, store.ErrCheckpointInUse) {
-		t.Fatalf("a second checkpoint of the name gives %v", err)
+	if _, err := st.Checkpoint(t.Context()); !errors.Is(err, store.ErrCheckpointInUse) {
+		t.Fatalf("a second checkpoint gives %v", err)
 	}
 	var out bytes.Buffer
 	archive := New(checkpoint, "v1", time.Now())

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/store/seal"
 )
 
 // workFolder is where a restore gathers the files. It lies inside the data folder, which may be a mount point. While
@@ -68,10 +70,10 @@ func moveUp(work, dir string) error {
 			return err
 		}
 	}
-	if err := syncFolder(vfs.Default, dir); err != nil {
+	if err := seal.SyncFolder(vfs.Default, dir); err != nil {
 		return err
 	}
-	return errors.Join(os.Remove(work), syncFolder(vfs.Default, dir), syncFolder(vfs.Default, filepath.Join(dir, "..")))
+	return errors.Join(os.Remove(work), seal.SyncFolder(vfs.Default, dir), seal.SyncFolder(vfs.Default, filepath.Join(dir, "..")))
 }
 
 // CheckFinished refuses a data folder in which a restore is running or was cut short.

@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/store/seal"
 )
 
 // maxManifestBytes has room for the tables of a store of several terabytes.
@@ -56,15 +57,7 @@ func Unpack(r io.Reader, fs vfs.FS, dir string) (Manifest, error) {
 	if err != nil {
 		return m, err
 	}
-	return m, syncFolder(fs, dir)
-}
-
-func syncFolder(fs vfs.FS, dir string) error {
-	folder, err := fs.OpenDir(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return m, seal.SyncFolder(fs, dir)
 }
 
 type unpacker struct {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,10 +11,8 @@ import (
 	"github.com/duemq/duemq/internal/backup"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/scheduler"
 )
-
-// BackupCheckpoint names the store's checkpoint that a backup reads.
-const BackupCheckpoint = "backup"
 
 var (
 	errBackupRunning = refusal.New(refusal.Conflict, "another backup is running; try again when it has ended")
@@ -55,7 +54,7 @@ func (b *Broker) checkpoint(ctx context.Context) (*store.Checkpoint, error) {
 		return nil, ErrStopped
 	}
 	defer b.snapshots.RUnlock()
-	checkpoint, err := b.store.Checkpoint(ctx, BackupCheckpoint)
+	checkpoint, err := b.store.Checkpoint(ctx)
 	if errors.Is(err, store.ErrCheckpointInUse) {
 		return nil, errBackupRunning
 	}
@@ -80,4 +79,14 @@ func (w backupWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return w.Writer.Write(p)
+}
+
+// Renew makes a folder that was unpacked from a backup fit to serve in a world that has moved on.
+func Renew(o store.Options) error {
+	st, err := store.Open(o)
+	if err != nil {
+		return err
+	}
+	scheduler.SkipIDs(st.Tx())
+	return cmp.Or(st.Tx().Commit(), st.Close())
 }

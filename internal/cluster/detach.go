@@ -4,13 +4,19 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/duemq/duemq/internal/store"
 )
+
+// detachingKey marks a folder whose data may hold entries that were never committed.
+var detachingKey = []byte("d")
 
 // Detach makes the data folder of a stopped node that of a single node. It is for a cluster whose majority is gone for
 // good. The whole log is applied first, since its last entries may have been confirmed without this node hearing so.
 func Detach(o store.Options) (err error) {
-	if member, err := store.HasAnnex(o.FS, o.Dir); !member {
+	if member, err := store.HasRaftDB(o.FS, o.Dir); !member {
 		return errors.Join(err, fmt.Errorf("the folder %s does not belong to a node of a cluster", o.Dir))
 	}
 	st, err := store.Open(o)
@@ -18,26 +24,32 @@ func Detach(o store.Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, st.Close()) }()
-	annex, err := st.OpenAnnex()
+	raftDB, err := st.OpenRaftDB()
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(applyWholeLog(st, annex), annex.Close()); err != nil {
+	if err := errors.Join(applyWholeLog(st, raftDB), raftDB.Close()); err != nil {
 		return err
 	}
-	return errors.Join(st.ClearImage(), st.RemoveAnnex())
+	return st.RemoveRaftDB()
 }
 
-func applyWholeLog(st *store.Store, annex *store.Annex) error {
+func applyWholeLog(st *store.Store, raftDB *store.RaftDB) error {
 	r, err := openReplica(st)
 	if err != nil {
 		return err
 	}
-	entries, err := openLog(annex)
+	if r.state.roster.Version == 0 {
+		return errors.New("this node never received the cluster's data; detach another one")
+	}
+	if err := raftDB.Write(func(b *pebble.Batch) error { return b.Set(detachingKey, nil, nil) }); err != nil {
+		return err
+	}
+	entries, err := openLog(raftDB)
 	if err != nil {
 		return err
 	}
-	if err := entries.reconcile(r.state.position); err != nil {
+	if err := entries.reconcile(r.state.position); err != nil { // which syncs the mark
 		return err
 	}
 	for r.state.index < entries.last() {
@@ -51,4 +63,22 @@ func applyWholeLog(st *store.Store, annex *store.Annex) error {
 	}
 	_, err = r.sync()
 	return err
+}
+
+func refuseHalfDetached(raftDB *store.RaftDB, dir string) error {
+	_, begun, err := store.Read(raftDB, detachingKey)
+	if begun {
+		return fmt.Errorf("`duemq cluster detach` was cut short in %s; run it again, or empty the folder if the cluster is back", dir)
+	}
+	return err
+}
+
+// RefuseMember keeps a single node off the data folder of a cluster's node, where it would fire the same messages as
+// the cluster and write what the others never see. A nil file system is the real one.
+func RefuseMember(files vfs.FS, dir string) error {
+	if member, _ := store.HasRaftDB(files, dir); member { // a folder that cannot be read is refused when it is opened
+		return fmt.Errorf("the data folder %s belongs to a node of a cluster; start it with its --node-id, "+
+			"or if the cluster is gone for good, make it a single node's with `duemq cluster detach`", dir)
+	}
+	return nil
 }

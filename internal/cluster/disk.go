@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -32,7 +31,7 @@ func (g *group) appendAll() error {
 		var answers []*raftpb.Message
 		for _, job := range jobs {
 			if err := g.write(job); err != nil {
-				return fmt.Errorf("storage failed: %w", err)
+				return err
 			}
 			answers = append(answers, job.message.GetResponses()...)
 		}
@@ -41,7 +40,7 @@ func (g *group) appendAll() error {
 		}
 		if g.entries.unsynced {
 			if err := g.config.TimeSync(g.entries.sync); err != nil {
-				return fmt.Errorf("storage failed: %w", err)
+				return err
 			}
 		}
 		g.tell(func(g *group) { g.dispatchAll(answers) })
@@ -102,9 +101,6 @@ func (g *group) apply(entries []*raftpb.Entry) (outcome, error) {
 func (g *group) trimAll() error {
 	marks := g.store.Marks()
 	for pause(g.life, trimPause) {
-		if err := g.store.Err(); err != nil {
-			return err
-		}
 		g.measureDisk()
 		v := g.view.Load()
 		if v.local == nil { // a broker does this itself

@@ -56,9 +56,6 @@ func (n *Node) meet(ctx context.Context, m member) (other introduction, err erro
 
 // load opens the node's part in its cluster. If it has none yet, it returns nil and draws an ID.
 func (n *Node) load() (*group, error) {
-	if err := errors.Join(n.store.ClearImage(), n.config.Tidy(n.store)); err != nil {
-		return nil, err
-	}
 	self, err := n.readIdentity()
 	if err != nil {
 		return nil, err
@@ -79,13 +76,16 @@ func (n *Node) load() (*group, error) {
 }
 
 func (n *Node) readIdentity() (self identity, err error) {
-	if has, err := store.HasAnnex(n.config.Store.FS, n.config.Store.Dir); !has {
+	if has, err := store.HasRaftDB(n.config.Store.FS, n.config.Store.Dir); !has {
 		return self, err
 	}
-	if n.annex, err = n.store.OpenAnnex(); err != nil {
+	if n.raftDB, err = n.store.OpenRaftDB(); err != nil {
 		return self, err
 	}
-	stored, found, err := store.Read(n.annex, identityKey)
+	if err := refuseHalfDetached(n.raftDB, n.config.Store.Dir); err != nil {
+		return self, err
+	}
+	stored, found, err := store.Read(n.raftDB, identityKey)
 	if !found {
 		return self, err
 	}
@@ -181,17 +181,17 @@ func (n *Node) found() (*group, error) {
 }
 
 func (n *Node) join(cluster string) (_ *group, err error) {
-	if n.annex == nil {
-		if n.annex, err = n.store.OpenAnnex(); err != nil {
+	if n.raftDB == nil {
+		if n.raftDB, err = n.store.OpenRaftDB(); err != nil {
 			return nil, err
 		}
 	}
 	self, err := json.Marshal(identity{cluster, n.name, n.id})
 	if err == nil {
-		err = n.annex.Write(func(b *pebble.Batch) error { return b.Set(identityKey, self, nil) })
+		err = n.raftDB.Write(func(b *pebble.Batch) error { return b.Set(identityKey, self, nil) })
 	}
 	if err == nil {
-		err = n.annex.Sync()
+		err = n.raftDB.Sync()
 	}
 	if err != nil {
 		return nil, err

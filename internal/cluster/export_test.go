@@ -10,6 +10,7 @@ import (
 // gives up too soon is tried again.
 func TestMain(m *testing.M) {
 	secretRounds, clientPatience, enrolQuiet = 1, 500*time.Millisecond, 0
+	imagePatience, imageRetryPause = 500*time.Millisecond, 100*time.Millisecond
 	if err := flag.Set("test.parallel", "16"); err != nil {
 		panic(err)
 	}

@@ -22,7 +22,7 @@ const (
 	clientTimeout = 2 * time.Second
 )
 
-// load is the clients. Each uses one node after another, whatever its state.
+// load is the clients. They use a node whatever its state.
 type load struct {
 	*machines
 	history
@@ -101,13 +101,13 @@ func (l *load) pending(exchange string) (count int) {
 	return count
 }
 
-// run starts a client for each node, which moves on to the next node whenever it fails.
-func (l *load) run(client func(context.Context, *process)) (stop func()) {
+// run starts a client for each node, which moves on by so many nodes whenever it fails.
+func (l *load) run(step int, client func(context.Context, *process)) (stop func()) {
 	ctx, cancel := context.WithCancel(l.t.Context())
 	var clients sync.WaitGroup
 	for first := range founders {
 		clients.Go(func() {
-			for turn := first; ctx.Err() == nil; turn++ {
+			for turn := first; ctx.Err() == nil; turn += step {
 				if p := l.process(founders[turn%len(founders)]); p != nil {
 					client(ctx, p)
 				}

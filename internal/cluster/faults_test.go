@@ -105,8 +105,9 @@ var faults = []fault{
 func TestNoFaultBreaksAPromise(t *testing.T) {
 	l := newLoad(newMachines(t))
 	pending := l.fill(backlog)
-	stopPublishers, stopSchedulers := l.run(l.overAMQP(l.publish)), l.run(l.scheduleAndCancel)
-	stopConsumers := l.run(l.overAMQP(l.consume))
+	// Publishers keep to their nodes, so that an outage is the cluster's and not their wait for a node that is silent.
+	stopPublishers, stopSchedulers := l.run(0, l.overAMQP(l.publish)), l.run(1, l.scheduleAndCancel)
+	stopConsumers := l.run(1, l.overAMQP(l.consume))
 	l.progress(t)
 	for range rounds {
 		for _, i := range rand.Perm(len(faults)) {
@@ -170,6 +171,8 @@ func (l *load) count(name string) int {
 }
 
 func TestABatchMayBeLargerThanEveryBufferOnItsWay(t *testing.T) { replicateLarge(t, 70<<20) }
+
+func TestWhatWasCommittedSurvivesOnePowerCutAfterAnother(t *testing.T) { cutPower(t, 5) }
 
 func TestTheConformanceSuitePassesThroughAFollower(t *testing.T) {
 	m := newMachines(t)

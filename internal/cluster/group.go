@@ -16,6 +16,8 @@ const (
 	// A follower that hears nothing for one to two times this many ticks stands for election. A starved process drops
 	// ticks, so its own slowness does not count against the leader.
 	electionTicks = 18
+	// A node whose pre-vote has failed asks again so many times sooner than Raft would.
+	preVoteHaste = 4
 
 	messageBytes  = 1 << 20
 	inflightBytes = 16 << 20
@@ -69,7 +71,7 @@ func (n *Node) openGroup(cluster string) (g *group, err error) {
 	if g.replica, err = openReplica(n.store); err != nil {
 		return nil, err
 	}
-	if g.entries, err = openLog(n.annex); err != nil {
+	if g.entries, err = openLog(n.raftDB); err != nil {
 		return nil, fmt.Errorf("cannot read the Raft log: %w", err)
 	}
 	g.state = g.replica.state
@@ -121,6 +123,8 @@ func (g *group) run() (err error) {
 	g.rosterChanged()
 	if voters := g.state.roster.confState().GetVoters(); len(voters) == 1 {
 		_ = g.raft.Campaign() // it has nobody to wait for; Raft ignores this if the voter is another
+	} else {
+		g.standSoon()
 	}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
@@ -128,7 +132,7 @@ func (g *group) run() (err error) {
 		g.advance()
 		select {
 		case <-ticker.C:
-			g.raft.Tick()
+			tickRaft(g.raft)
 			g.yieldIfStuck()
 			g.yieldIfResigned()
 			g.stale = true
@@ -140,6 +144,26 @@ func (g *group) run() (err error) {
 		case <-g.life.Done():
 			return context.Cause(g.life)
 		}
+	}
+}
+
+// standSoon skips the fixed part of the wait for an election. If there is a leader, the other nodes refuse the pre-vote,
+// and its next heartbeat puts things right.
+func (g *group) standSoon() {
+	for range electionTicks - heartbeatTicks {
+		g.raft.Tick()
+	}
+}
+
+// tickRaft hurries a node that asks for pre-votes. Its first request is often ignored by a node whose own timeout is a
+// tick away, and if that one lacks an entry, nobody would lead until a second timeout. A pre-vote disturbs no leader.
+func tickRaft(r *raft.RawNode) {
+	ticks := 1
+	if r.BasicStatus().RaftState == raft.StatePreCandidate {
+		ticks = preVoteHaste
+	}
+	for range ticks {
+		r.Tick()
 	}
 }
 

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,8 +17,15 @@ import (
 	"github.com/duemq/duemq/internal/store"
 )
 
-// imageRetryPause follows an image that failed, since each attempt reads all the data.
-const imageRetryPause = 2 * time.Second
+var (
+	// imageRetryPause follows an image that failed, since each attempt reads all the data.
+	imageRetryPause = 2 * time.Second
+	// imagePatience is how long a node may take over one part of an image. While one is being read, this node can delete
+	// no table, and the pings of a node whose disk hangs never fail.
+	imagePatience = 30 * time.Second
+
+	errStalled = errors.New("it has stopped taking the data; its disk may hang")
+)
 
 // arrival is an image that has come in whole.
 type arrival struct {
@@ -52,6 +60,28 @@ func (g *group) startImage(m *raftpb.Message) {
 }
 
 func (n *Node) sendImage(ctx context.Context, l *link, hello greeting, m *raftpb.Message) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	err := n.call(ctx, l.addr, imageMethod, func(s grpc.ClientStream) error {
+		err := sendJSON(s, hello)
+		if err == nil {
+			err = n.sendData(s, m, func() { cancel(errStalled) })
+		}
+		if err != nil && !errors.Is(err, io.EOF) { // with EOF, the cause is in the answer
+			return err
+		}
+		return s.RecvMsg(new(wrapperspb.BytesValue))
+	})
+	if err == nil {
+		return nil
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+// sendData sends Raft's message, made true to the data as it is now, and then that data.
+func (n *Node) sendData(s grpc.ClientStream, m *raftpb.Message, giveUp func()) error {
+	n.reading.RLock()
+	defer n.reading.RUnlock()
 	data := n.store.Snapshot()
 	defer data.Close()
 	at, err := readState(data)
@@ -60,20 +90,17 @@ func (n *Node) sendImage(ctx context.Context, l *link, hello greeting, m *raftpb
 	}
 	m = proto.CloneOf(m)
 	m.Snapshot = at.snapshot()
-	return n.call(ctx, l.addr, imageMethod, func(s grpc.ClientStream) error {
-		send := func(part []byte) error { return s.SendMsg(wrapperspb.Bytes(part)) }
-		err := errors.Join(sendJSON(s, hello), s.SendMsg(m))
-		if err == nil {
-			err = store.SendImage(data, send)
-		}
-		if err == nil {
-			err = send(nil)
-		}
-		if err != nil && !errors.Is(err, io.EOF) { // with EOF, the cause is in the answer
-			return err
-		}
-		return s.RecvMsg(new(wrapperspb.BytesValue))
-	})
+	if err := s.SendMsg(m); err != nil {
+		return err
+	}
+	send := func(part []byte) error {
+		defer time.AfterFunc(imagePatience, giveUp).Stop()
+		return s.SendMsg(wrapperspb.Bytes(part))
+	}
+	if err := store.SendImage(data, send); err != nil {
+		return err
+	}
+	return send(nil)
 }
 
 func (n *Node) receiveImage(s grpc.ServerStream) (err error) {
@@ -132,9 +159,10 @@ func (g *group) offer(m *raftpb.Message, a *arrival) {
 
 // install replaces the data and then the log. After a crash between the two, reconcile does the second.
 func (g *group) install(a *arrival) error {
-	g.steady.Lock()
+	g.log.Info("received a copy of the data")
+	g.reading.Lock()
 	at, err := g.replica.install(a.image)
-	g.steady.Unlock()
+	g.reading.Unlock()
 	if err != nil {
 		return err
 	}

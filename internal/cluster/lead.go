@@ -69,6 +69,8 @@ func (n *Node) govern(r *reign) error {
 	if n.await(ctx, func(v *view) bool { return !v.roster.Forming }) == nil {
 		return nil
 	}
+	n.reading.RLock()
+	defer n.reading.RUnlock()
 	n.steady.Lock()
 	release := sync.OnceFunc(n.steady.Unlock)
 	defer release()
@@ -130,6 +132,6 @@ func (n *Node) handOver() {
 				}
 			})
 		}
-		return v.leader != n.id && v.leader != 0 // until then, its vote may be needed
+		return v.leader != n.id && v.leader != 0 || !n.hasMajority(v, v.roster) // until then, its vote may be needed
 	})
 }

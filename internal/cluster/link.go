@@ -200,12 +200,9 @@ func (g *group) lost(l *link, cause error) {
 		return
 	}
 	l.reachable, g.stale = false, true
-	// A connection that breaks mostly means a process that has died, so the fixed part of the wait for an election is
-	// skipped. If the leader lives, the other nodes refuse the pre-vote, and its next heartbeat puts things right.
+	// A connection that breaks mostly means a process that has died.
 	if l.to.ID == g.raft.BasicStatus().Lead && !errors.Is(cause, errSilent) {
 		_ = g.raft.ForgetLeader() // it cannot fail
-		for range electionTicks - heartbeatTicks {
-			g.raft.Tick()
-		}
+		g.standSoon()
 	}
 }

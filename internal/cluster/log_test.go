@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"encoding/json"
+	"errors"
+	"log/slog"
 	"math"
 	"testing"
 
@@ -35,10 +37,10 @@ func memoryStore(t *testing.T) *store.Store {
 }
 
 func TestTheLogAgreesWithRaftsOwnInMemory(t *testing.T) {
-	annex, err := memoryStore(t).OpenAnnex()
+	raftDB, err := memoryStore(t).OpenRaftDB()
 	check(t, err)
-	t.Cleanup(func() { check(t, annex.Close()) })
-	l, err := openLog(annex)
+	t.Cleanup(func() { check(t, raftDB.Close()) })
+	l, err := openLog(raftDB)
 	check(t, err)
 	term := uint64(1)
 	rapid.Check(t, func(t *rapid.T) {
@@ -54,7 +56,7 @@ func TestTheLogAgreesWithRaftsOwnInMemory(t *testing.T) {
 			case 0:
 				reset(t)
 			case 1:
-				l, err = openLog(annex)
+				l, err = openLog(raftDB)
 				check(t, err)
 			case 2:
 				if index := rapid.Uint64Range(l.base, l.last()).Draw(t, "cut"); index > l.base {
@@ -100,15 +102,15 @@ func compareLogs(t *rapid.T, l *raftLog, model *raft.MemoryStorage) {
 }
 
 func TestALogThatIsBehindItsDataStartsAfresh(t *testing.T) {
-	annex, err := memoryStore(t).OpenAnnex()
+	raftDB, err := memoryStore(t).OpenRaftDB()
 	check(t, err)
-	t.Cleanup(func() { check(t, annex.Close()) })
-	l, err := openLog(annex)
+	t.Cleanup(func() { check(t, raftDB.Close()) })
+	l, err := openLog(raftDB)
 	check(t, err)
 	check(t, l.setState(2, 7, 0))
 	check(t, l.append([]*raftpb.Entry{{Index: new(uint64(1)), Term: new(uint64(2))}}))
 	check(t, l.reconcile(position{index: 9, term: 3}))
-	l, err = openLog(annex)
+	l, err = openLog(raftDB)
 	check(t, err)
 	if got := [...]uint64{l.base, l.last(), l.commit, l.term, l.vote}; got != [...]uint64{9, 9, 9, 3, raft.None} {
 		t.Errorf("base, last, commit, term and vote are %v", got)
@@ -152,5 +154,50 @@ func TestOnlyARosterMadeFromThePresentOneIsApplied(t *testing.T) {
 		if _, has := o.state.roster.named("b"); !has || len(o.changes) != 1-i {
 			t.Errorf("change %d: %+v", i, o)
 		}
+	}
+}
+
+func TestAPreVoteThatGoesUnansweredIsRepeatedWithinHalfATimeout(t *testing.T) {
+	log := raft.NewMemoryStorage()
+	three := roster{Members: []member{{ID: 1, Voter: true}, {ID: 2, Voter: true}, {ID: 3, Voter: true}}}
+	check(t, log.ApplySnapshot(state{position{index: 1, term: 1}, three}.snapshot()))
+	node, err := raft.NewRawNode(&raft.Config{
+		ID: 1, Storage: log, Logger: raftLogger{slog.New(slog.DiscardHandler)},
+		HeartbeatTick: heartbeatTicks, ElectionTick: electionTicks, PreVote: true, MaxInflightMsgs: 1,
+	})
+	check(t, err)
+	ticksToAsk := func() (ticks int) {
+		for asked := false; !asked; ticks++ {
+			tickRaft(node)
+			ready := node.Ready()
+			asked = len(ready.Messages) > 0
+			node.Advance(ready)
+		}
+		return ticks
+	}
+	if first, second := ticksToAsk(), ticksToAsk(); first < electionTicks || second > electionTicks/2 {
+		t.Errorf("it asked after %d ticks, and again after %d", first, second)
+	}
+}
+
+func TestAFailedReadOfTheLogIsAnErrorAndNoPanic(t *testing.T) {
+	raftDB, err := memoryStore(t).OpenRaftDB()
+	check(t, err)
+	t.Cleanup(func() { check(t, raftDB.Close()) })
+	l, err := openLog(raftDB)
+	check(t, err)
+	l.marks, l.term, l.commit = append(l.marks, mark{term: 1}), 1, 1 // an entry that the disk does not have
+	g := &group{state: state{roster: roster{Members: []member{{ID: 1, Voter: true}}}}}
+	node, err := raft.NewRawNode(&raft.Config{
+		ID: 1, Storage: storage{l, g}, Logger: raftLogger{slog.New(slog.DiscardHandler)}, HeartbeatTick: 1, ElectionTick: 2,
+		MaxInflightMsgs: 1, MaxSizePerMsg: messageBytes,
+	})
+	check(t, err)
+	func() {
+		defer catchRaft(&err)
+		node.Ready()
+	}()
+	if !errors.Is(err, store.ErrDamaged) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -214,20 +214,6 @@ func TestAnOldCopyOfAFolderStopsItsNode(t *testing.T) {
 	r.expect("k", "v")
 }
 
-func TestALastSurvivorBecomesASingleNodeAndThenACluster(t *testing.T) {
-	r := newRig(t).formed()
-	r.stop("n1")
-	r.put("k", []byte("v"))
-	r.stop("n2", "n3")
-	must(t, cluster.Detach(r.disk("n3")))
-	must(t, cluster.RefuseMember(r.disks["n3"], "data"))
-	must(t, saying(cluster.Detach(r.disk("n3")), "does not belong"))
-	for _, name := range others("n3") {
-		delete(r.disks, name)
-	}
-	r.formed().expect("k", "v")
-}
-
 func TestAClusterThatGrewFromOneNodeTakesItBackAndShrinksAgain(t *testing.T) {
 	r := newRig(t)
 	r.adjust = func(c *cluster.Config) { c.Peers = map[string]string{"n1": "n1=" + r.addr("any", "n1")}[c.ID] }

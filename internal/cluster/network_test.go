@@ -13,7 +13,7 @@ const (
 	// patience guards against a hang. It is far above what anything here needs.
 	patience = time.Minute
 	anyPort  = "127.0.0.1:0"
-	secret   = "a secret for the tests"
+	secret   = "a secret for the tests, and for nothing else"
 )
 
 var founders = []string{"n1", "n2", "n3"}

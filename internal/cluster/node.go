@@ -39,9 +39,6 @@ type Config struct {
 	Version string       // DueMQ's, which the other nodes are told
 	Log     *slog.Logger // nil discards
 
-	// Tidy runs once the store is open, whether or not the node will ever lead.
-	Tidy func(*store.Store) error
-
 	// AMQP yields this node's own clients. The Node closes it, unless Start fails.
 	AMQP net.Listener
 	// MaxClients is how many of them may wait or be passed on at a time.
@@ -78,7 +75,7 @@ type Node struct {
 	tls      *tls.Config
 	listener net.Listener
 	store    *store.Store
-	annex    *store.Annex // nil until the node belongs to a cluster
+	raftDB   *store.RaftDB // nil until the node belongs to a cluster
 	id       uint64
 	hasData  bool // it had data of its own before it belonged to a cluster
 
@@ -91,7 +88,10 @@ type Node struct {
 	// been deposed never finds its data changed.
 	steady     sync.Mutex
 	brokerTerm atomic.Uint64
-	known      atomic.Bool // a node of a cluster has greeted this one
+	// reading is shared by all that may hold a snapshot: a service, and an image on its way out. An image that comes in
+	// waits for it, since Pebble shows even older snapshots that the data has been replaced.
+	reading sync.RWMutex
+	known   atomic.Bool // a node of a cluster has greeted this one
 
 	changing  sync.Mutex // held through a change of the roster
 	receiving sync.Mutex // held while an image comes in
@@ -137,6 +137,7 @@ func Start(c Config) (_ *Node, err error) {
 		return nil, errors.Join(err, n.closeFolder())
 	}
 	n.tasks.Go(func() { n.fail(n.run(g)) })
+	n.tasks.Go(n.watchStore)
 	n.tasks.Go(n.lead)
 	n.tasks.Go(n.servePeers)
 	n.tasks.Go(n.serveClients)
@@ -159,6 +160,14 @@ func (n *Node) run(g *group) (err error) {
 		}
 	}
 	return g.run()
+}
+
+func (n *Node) watchStore() {
+	select {
+	case <-n.store.Failed():
+		n.fail(n.store.Err())
+	case <-n.life.Done():
+	}
 }
 
 // Addr is where the node listens for other nodes.
@@ -187,6 +196,8 @@ func (n *Node) stop() error {
 	select {
 	case <-ended:
 	case <-n.store.Failed(): // a write that ran beside the failed one may never return
+	}
+	if n.store.Err() != nil {
 		return n.store.Close()
 	}
 	cause := context.Cause(n.life)
@@ -197,8 +208,8 @@ func (n *Node) stop() error {
 }
 
 func (n *Node) closeFolder() (err error) {
-	if n.annex != nil {
-		err = n.annex.Close()
+	if n.raftDB != nil {
+		err = n.raftDB.Close()
 	}
 	return errors.Join(err, n.store.Close())
 }

@@ -29,12 +29,12 @@ var (
 
 func entryKey(index uint64) []byte { return binary.BigEndian.AppendUint64([]byte("e"), index) }
 
-// raftLog is Raft's log and vote, in the annex. One goroutine writes it while the loop reads it.
+// raftLog is Raft's log and vote, in the RaftDB. One goroutine writes it while the loop reads it.
 //
 // The first stored entry is the base: only its index and term count, and the data store holds its effect durably. Each
 // entry also records the commit index at the time of its writing, which saves a key that would be in every table.
 type raftLog struct {
-	annex *store.Annex
+	raftDB *store.RaftDB
 
 	// The writer's.
 	term, vote, commit uint64
@@ -60,9 +60,9 @@ func decodeEntry(key, value []byte) (e *raftpb.Entry, commit uint64, err error) 
 	return &raftpb.Entry{Index: new(binary.BigEndian.Uint64(key[1:])), Term: &term, Type: &kind, Data: r.Rest}, commit, r.Err()
 }
 
-func openLog(annex *store.Annex) (*raftLog, error) {
-	l := &raftLog{annex: annex}
-	vote, found, err := store.Read(annex, voteKey)
+func openLog(raftDB *store.RaftDB) (*raftLog, error) {
+	l := &raftLog{raftDB: raftDB}
+	vote, found, err := store.Read(raftDB, voteKey)
 	if r := (store.Record{Rest: vote}); found {
 		l.term, l.vote = r.Uint(), r.Uint()
 		err = r.Err()
@@ -71,7 +71,7 @@ func openLog(annex *store.Annex) (*raftLog, error) {
 		return nil, err
 	}
 	var bytes int64
-	scanErr := store.Scan(annex, entryKey(0), entryKey(math.MaxUint64), func(key, value []byte) bool {
+	scanErr := store.Scan(raftDB, entryKey(0), entryKey(math.MaxUint64), func(key, value []byte) bool {
 		var e *raftpb.Entry
 		if e, l.commit, err = decodeEntry(key, value); len(l.marks) == 0 {
 			l.base = e.GetIndex()
@@ -124,7 +124,7 @@ func (l *raftLog) setState(term, vote, commit uint64) error {
 
 func (l *raftLog) write(fill func(*pebble.Batch) error) error {
 	l.unsynced = true
-	return l.annex.Write(fill)
+	return l.raftDB.Write(fill)
 }
 
 func (l *raftLog) put(b *pebble.Batch, e *raftpb.Entry) error {
@@ -191,12 +191,12 @@ func (l *raftLog) cut(index uint64) error {
 	l.marks, l.base = slices.Clone(l.marks[index-l.base:]), index
 	l.marks[0].entry = nil
 	l.mu.Unlock()
-	return l.annex.Drop(entryKey(0), entryKey(index))
+	return l.raftDB.Drop(entryKey(0), entryKey(index))
 }
 
 func (l *raftLog) sync() error {
 	l.unsynced = false
-	return l.annex.Sync()
+	return l.raftDB.Sync()
 }
 
 func (l *raftLog) bytesAfter(index uint64) int64 {
@@ -274,7 +274,7 @@ func (l *raftLog) Entries(from, to, maxBytes uint64) ([]*raftpb.Entry, error) {
 
 func (l *raftLog) read(index uint64) (*raftpb.Entry, error) {
 	key := entryKey(index)
-	value, _, err := store.Read(l.annex, key) // a missing one does not decode
+	value, _, err := store.Read(l.raftDB, key) // a missing one does not decode
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 )
 
 // raftLogger keeps Raft's running commentary to the debug level.
@@ -36,6 +37,10 @@ func catchRaft(err *error) {
 	case nil:
 	case raftFault:
 		*err = fmt.Errorf("this node cannot go on (Raft: %s); if its data folder is an old copy, empty it, and the cluster will refill it", cause)
+	case runtime.Error:
+		panic(cause)
+	case error: // Raft has no other way to pass on a read of the log that failed
+		*err = fmt.Errorf("this node cannot go on: %w", cause)
 	default:
 		panic(cause)
 	}

@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type scribe struct {
 	mu      sync.Mutex
 	store   *store.Store // nil once it is closed
 	done    <-chan struct{}
+	end     func() // closes done, as a broker does that has learnt that it is deposed
 }
 
 func (s *scribe) Handler() http.Handler { return s.handler }
@@ -36,6 +38,7 @@ func (s *scribe) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.store = nil
+	s.end()
 	return s.clients.Close()
 }
 
@@ -143,12 +146,19 @@ func (r *rig) launch(name string) (*cluster.Node, error) {
 	c := cluster.Config{
 		Settings: cluster.Settings{ID: name, Addr: anyPort, Peers: r.peers(name), Secret: secret},
 		Store:    r.disk(name), Log: r.log.of(name), AMQP: clients, MaxClients: 100,
-		Tidy:     func(*store.Store) error { return nil },
 		TimeSync: func(sync func() error) error { return sync() },
 		TurnAway: func(client net.Conn, reason error) { _, _ = fmt.Fprintln(client, reason) },
 		Bound:    func(h http.Handler) http.Handler { return h },
 		Serve: func(_ *cluster.Node, st *store.Store, clients net.Listener) (cluster.Service, error) {
-			s := &scribe{store: st, clients: clients, done: st.Failed()}
+			ctx, end := context.WithCancel(context.Background())
+			go func() {
+				select {
+				case <-st.Failed():
+					end()
+				case <-ctx.Done():
+				}
+			}()
+			s := &scribe{store: st, clients: clients, done: ctx.Done(), end: end}
 			if r.dress != nil {
 				r.dress(s)
 			}

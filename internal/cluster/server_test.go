@@ -15,6 +15,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/server"
@@ -230,6 +231,10 @@ func TestASingleNodeBecomesAClusterWhoseBackupIsASingleNodeAgain(t *testing.T) {
 	})
 	for _, name := range founders {
 		s.stop(name)
+		report, err := server.Check(t.Context(), s.config(name).DataDir, func(int) {})
+		if must(t, err); len(report.Faults) > 0 || report.Pending == 0 {
+			t.Errorf("the check of %s reports %+v", name, report)
+		}
 	}
 	must(t, saying(startSingle("n2"), "belongs to a node of a cluster"))
 	must(t, os.RemoveAll(s.folder))
@@ -241,6 +246,29 @@ func TestASingleNodeBecomesAClusterWhoseBackupIsASingleNodeAgain(t *testing.T) {
 	s.stop("n3")
 	s.form()
 	s.expectPending("n1", "after")
+}
+
+// Its data may lack what the next leader has confirmed.
+func TestALeaderThatIsCutOffGivesNoBackup(t *testing.T) {
+	s := newServers(t)
+	s.form()
+	var leader string
+	var b *broker.Broker
+	eventually(t, func() error {
+		leader = s.leader()
+		if b = s.running[leader].Broker(); b == nil {
+			return errors.New("it has been deposed")
+		}
+		return nil
+	})
+	s.isolate(leader)
+	err := b.Backup(t.Context(), auth.System, "test", func(int64) io.Writer {
+		t.Error("the backup has begun")
+		return io.Discard
+	})
+	if s.heal(); err == nil {
+		t.Error("the backup has succeeded")
+	}
 }
 
 func TestAFailoverDoesNotImportTheDefinitionsAgain(t *testing.T) {
@@ -265,7 +293,7 @@ func TestAFailoverDoesNotImportTheDefinitionsAgain(t *testing.T) {
 // Its links would keep every table of that moment on the disk.
 func TestEveryNodeClearsAwayABackupThatACrashCutShort(t *testing.T) {
 	s := newServers(t)
-	leftover := func(name string) string { return filepath.Join(s.folder, name, "checkpoint-"+broker.BackupCheckpoint) }
+	leftover := func(name string) string { return filepath.Join(s.folder, name, "checkpoint-backup") }
 	for _, name := range founders {
 		must(t, os.MkdirAll(leftover(name), 0o700))
 	}

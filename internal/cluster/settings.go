@@ -5,18 +5,17 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/duemq/duemq/internal/store"
 )
 
 const (
-	maxMembers     = 9
-	minSecretBytes = 16
+	maxMembers = 9
+	// Anybody who reaches a node's port can test guesses at the secret, so it must not be one that a person made up.
+	minSecretBytes   = 32
+	minSecretVariety = 8
 )
 
 var (
@@ -57,8 +56,8 @@ func (s Settings) checked() (Settings, map[string]string, error) {
 		return s, nil, fmt.Errorf("--peers must list every node, but lacks this one, %s", s.ID)
 	case s.Addr == "":
 		return s, nil, errors.New("a node of a cluster needs --peers, or --cluster-addr if it is to be added to a running one")
-	case len(s.Secret) < minSecretBytes:
-		return s, nil, fmt.Errorf("a cluster needs DUEMQ_CLUSTER_SECRET, of at least %d characters and the same on every node; "+
+	case len(s.Secret) < minSecretBytes || len(slices.Compact(slices.Sorted(slices.Values([]byte(s.Secret))))) < minSecretVariety:
+		return s, nil, fmt.Errorf("a cluster needs DUEMQ_CLUSTER_SECRET, of at least %d random characters and the same on every node; "+
 			"`openssl rand -hex 32` makes one", minSecretBytes)
 	}
 	return s, peers, nil
@@ -104,16 +103,6 @@ func checkMember(name, addr string) error {
 	number, portErr := strconv.ParseUint(port, 10, 16)
 	if err != nil || portErr != nil || number == 0 || !validHost.MatchString(host) || net.ParseIP(host).IsUnspecified() {
 		return fmt.Errorf("the address of %s, %.80q, is not a HOST:PORT at which other nodes can reach it", name, addr)
-	}
-	return nil
-}
-
-// RefuseMember keeps a single node off the data folder of a cluster's node, where it would fire the same messages as
-// the cluster and write what the others never see. A nil file system is the real one.
-func RefuseMember(files vfs.FS, dir string) error {
-	if member, _ := store.HasAnnex(files, dir); member { // a folder that cannot be read is refused when it is opened
-		return fmt.Errorf("the data folder %s belongs to a node of a cluster; start it with its --node-id, "+
-			"or if the cluster is gone for good, make it a single node's with `duemq cluster detach`", dir)
 	}
 	return nil
 }

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/server"
 )
 
 // check runs `duemq check`.
@@ -41,20 +43,25 @@ const messagesALife = 60
 // filledFolder has confirmed messages in a table and in the log, and a manifest of several records.
 func filledFolder(t *testing.T, end syscall.Signal) string {
 	folder := t.TempDir()
-	for life, signal := range []syscall.Signal{syscall.SIGTERM, end} {
-		p := serveFolder(t, folder).start(t)
-		ch := openChannel(t, p.amqpAddr)
-		declare(t, ch)
-		must(t, ch.Confirm(false))
-		for i := range messagesALife {
-			if !confirmed(ch, nil, bodyOf(uint32(life*messagesALife+i))) {
-				t.Fatal("a message was not confirmed")
-			}
-		}
-		must(t, p.Process.Signal(signal))
-		_ = p.Wait() // it may report the kill
-	}
+	s := startOn(t, folder)
+	fill(t, s.AMQPAddr().String(), 0)
+	must(t, s.Close())
+	p := serveFolder(t, folder).start(t)
+	fill(t, p.amqpAddr, messagesALife)
+	must(t, p.Process.Signal(end))
+	_ = p.Wait() // it may report the kill
 	return folder
+}
+
+func fill(t *testing.T, addr string, from uint32) {
+	ch := openChannel(t, addr)
+	declare(t, ch)
+	must(t, ch.Confirm(false))
+	for i := range uint32(messagesALife) {
+		if !confirmed(ch, nil, bodyOf(from+i)) {
+			t.Fatal("a message was not confirmed")
+		}
+	}
 }
 
 func contents(t *testing.T, folder string) map[string]string {
@@ -114,14 +121,21 @@ func expectNamed(t *testing.T, original, pattern string, harm func(string, []byt
 	must(t, err)
 	must(t, harm(path, data))
 	name := strings.Split(filepath.Base(path), ".")[0] // Pebble may give only the number
-	expectComplaint(t, folder, name)
-
+	if _, err := server.Check(t.Context(), folder, func(int) {}); err == nil || !strings.Contains(err.Error(), name) {
+		t.Errorf("want a failed check that names %s, got %v", name, err)
+	}
+	if pattern != "*.sst" { // all else is read at the start
+		if _, err := server.Start(quickConfig(folder)); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("want a refusal that names %s, got %v", name, err)
+		}
+		return
+	}
 	p := serveFolder(t, folder)
 	if p.listens(t) {
 		consumeUntilItEnds(t, p.amqpAddr)
 	}
-	if err := p.Wait(); err == nil || !strings.Contains(p.stderr.String(), name) {
-		t.Errorf("want a failure that names %s, got %v and:\n%s", name, err, &p.stderr)
+	if err := p.Wait(); p.ProcessState.ExitCode() != 1 || !strings.Contains(p.stderr.String(), name) {
+		t.Errorf("want exit status 1 and a message that names %s, got %v and:\n%s", name, err, &p.stderr)
 	}
 }
 

@@ -51,8 +51,9 @@ func publish(t *testing.T, ch *amqp.Channel) *amqp.DeferredConfirmation {
 
 func startServer(t *testing.T, c server.Config) *server.Server {
 	t.Helper()
-	c.DataDir, c.AMQPAddr, c.HTTPAddr = "data", anyPort, anyPort
-	s, err := server.Start(c)
+	quick := quickConfig("data")
+	quick.FS, quick.Journal = c.FS, c.Journal
+	s, err := server.Start(quick)
 	must(t, err)
 	return s
 }

@@ -2,6 +2,9 @@ package server
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 
 	"github.com/duemq/duemq/internal/backup"
 	"github.com/duemq/duemq/internal/broker"
@@ -17,4 +20,18 @@ func Check(ctx context.Context, dir string, progress func(bytes int)) (Report, e
 		return Report{}, err
 	}
 	return broker.Check(ctx, store.Options{Dir: dir}, progress)
+}
+
+// Restore makes a data folder from a backup, if all of it is intact and the result passes Check.
+func Restore(archive io.Reader, dir string) (backup.Manifest, error) {
+	return backup.Restore(archive, dir, func(unpacked string) error {
+		report, err := Check(context.Background(), unpacked, func(int) {})
+		if err == nil && len(report.Faults) > 0 {
+			err = errors.New(report.Faults[0])
+		}
+		if err != nil {
+			return fmt.Errorf("its checksums match, but it holds no usable data folder: %w", err)
+		}
+		return broker.Renew(store.Options{Dir: unpacked})
+	})
 }

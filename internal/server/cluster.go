@@ -26,7 +26,7 @@ type member struct {
 func startMember(c Config, amqpListener, httpListener net.Listener) (node, error) {
 	led := c // the config of its services, which start one after the other
 	n, err := cluster.Start(cluster.Config{
-		Settings: c.Cluster, Store: c.storeOptions(), Version: version.Number(), Log: c.Log, TimeSync: c.syncTimes.Measure, Tidy: tidy,
+		Settings: c.Cluster, Store: c.storeOptions(), Version: version.Number(), Log: c.Log, TimeSync: c.syncTimes.Measure,
 		AMQP: amqpListener, MaxClients: (c.Broker.Limits.Shares.Connections.Most + 1) / 2,
 		Bound:    func(h http.Handler) http.Handler { return limit.Bodies(h, c.Broker.Limits.Shares) },
 		TurnAway: func(client net.Conn, reason error) { amqp.TurnAway(client, version.Number(), reason) },

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"net"
 	"net/http"
 
@@ -24,14 +23,6 @@ type service struct {
 	site    *site
 	amqp    *amqp.Server
 	bridges *bridge.Service
-}
-
-// tidy clears away what a crash has left beside a store that has just been opened.
-func tidy(st *store.Store) error {
-	if err := st.RemoveCheckpoint(broker.BackupCheckpoint); err != nil {
-		return fmt.Errorf("cannot clear away an unfinished backup: %w", err)
-	}
-	return nil
 }
 
 // startService loads a broker from the store and serves it. If it succeeds, the listener is the service's to close.

@@ -23,10 +23,7 @@ func startSingle(c Config, amqp, http net.Listener) (node, error) {
 	if err != nil {
 		return nil, err
 	}
-	var s *service
-	if err = tidy(st); err == nil {
-		s, err = startService(c, st, amqp)
-	}
+	s, err := startService(c, st, amqp)
 	if err != nil {
 		_ = st.Close() // the first error is the one to act on
 		return nil, err

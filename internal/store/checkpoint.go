@@ -7,12 +7,15 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// ErrCheckpointInUse says that an earlier checkpoint of the same name is still open.
-var ErrCheckpointInUse = errors.New("a checkpoint of that name is open")
+const checkpointFolder = "checkpoint-backup"
+
+// ErrCheckpointInUse says that an earlier checkpoint is still open.
+var ErrCheckpointInUse = errors.New("another checkpoint is open")
 
 // File is one file of a checkpoint.
 type File struct {
@@ -25,30 +28,22 @@ type File struct {
 type Checkpoint struct {
 	fs    vfs.FS
 	dir   string
-	lock  io.Closer
+	lock  *sync.Mutex
 	files []File
 }
 
 // Checkpoint copies a prefix of the batches, which includes all that were applied before the call. The writer is not
-// held up. The name says what the copy is for, and only one of a name can be open.
-func (s *Store) Checkpoint(ctx context.Context, name string) (*Checkpoint, error) {
-	c := &Checkpoint{fs: s.pacer.FS, dir: s.checkpointDir(name)}
-	var err error
-	if c.lock, err = c.fs.Lock(c.dir + ".lock"); err != nil {
-		return nil, fmt.Errorf("%w (%w)", ErrCheckpointInUse, err)
+// held up. Only one can be open.
+func (s *Store) Checkpoint(ctx context.Context) (*Checkpoint, error) {
+	c := &Checkpoint{fs: s.pacer.FS, dir: s.files.PathJoin(s.dir, checkpointFolder), lock: s.checkpointing}
+	if !c.lock.TryLock() {
+		return nil, ErrCheckpointInUse
 	}
 	if err := c.fill(ctx, s); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot make a checkpoint: %w", err), c.Close())
 	}
 	return c, nil
 }
-
-// RemoveCheckpoint clears away what a crash has left of a checkpoint, which must not be open.
-func (s *Store) RemoveCheckpoint(name string) error {
-	return s.pacer.RemoveAll(s.checkpointDir(name))
-}
-
-func (s *Store) checkpointDir(name string) string { return s.pacer.PathJoin(s.dir, "checkpoint-"+name) }
 
 // fill flushes the log into tables and then leaves the log out. Pebble copies the log while it is being written, over
 // the stale bytes of a recycled file; if the writer overtakes the copy, the copy has a hole that reads as corruption.
@@ -105,4 +100,7 @@ func (c *Checkpoint) Open(name string) (io.ReadCloser, error) {
 }
 
 // Close removes the copy.
-func (c *Checkpoint) Close() error { return errors.Join(c.fs.RemoveAll(c.dir), c.lock.Close()) }
+func (c *Checkpoint) Close() error {
+	defer c.lock.Unlock()
+	return c.fs.RemoveAll(c.dir)
+}

@@ -30,3 +30,10 @@ func (c *Counter) Next() uint64 {
 	c.last++
 	return c.last
 }
+
+// Skip leaves out so many numbers.
+func (c *Counter) Skip(count uint64) {
+	c.reserved += count
+	c.last = c.reserved
+	c.tx.Put(c.key, AppendUints(nil, c.reserved))
+}

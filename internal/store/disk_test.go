@@ -9,13 +9,13 @@ import (
 )
 
 func TestTheMarksLeaveRoomForTheStoreOnAnyDisk(t *testing.T) {
-	const largestMessage, largestPick = 16 << 20, 500 << 20
+	const largestMessage = 16 << 20
 	for r := room(200 << 20); r < 4<<40; r += r / 2 {
 		marks := r.marks()
 		if needed := (memtables + 1) * r.memtableBytes(); marks.CriticalBytes < needed {
 			t.Errorf("with %d MiB, the critical mark is below the %d MiB of a flush", r>>20, needed>>20)
 		}
-		if left := marks.LowBytes - marks.reservedBytes(); r >= smallRoom && left < largestPick+r.memtableBytes() {
+		if left := marks.LowBytes - marks.reservedBytes(); r >= smallRoom && left < largestPickBytes+r.memtableBytes() {
 			t.Errorf("with %d MiB, the low mark leaves %d MiB for a compaction of level 0", r>>20, left>>20)
 		}
 		if marks.LowBytes-marks.CriticalBytes < 2*largestMessage || marks.LowBytes > int64(r)/3 {
@@ -47,4 +47,33 @@ func TestOnlyLargeCompactionsAreKeptFromTheLastSpace(t *testing.T) {
 			}
 		}
 	})
+}
+
+// sized is a disk with so much free, whose other files are so large.
+type sized struct {
+	vfs.FS
+	free uint64
+	each int64
+}
+
+func (s sized) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	return vfs.DiskUsage{AvailBytes: s.free}, nil
+}
+func (s sized) List(string) ([]string, error)     { return []string{"table"}, nil }
+func (s sized) Stat(string) (vfs.FileInfo, error) { return sizedFile{bytes: s.each}, nil }
+
+type sizedFile struct {
+	vfs.FileInfo
+	bytes int64
+}
+
+func (f sizedFile) Size() int64 { return f.bytes }
+
+func TestAStartOnALargeDiskThatIsNearlyFullLeavesNoCompactionToPebble(t *testing.T) {
+	for free, want := range map[uint64]bool{300 << 20: true, 2 << 30: false} {
+		o := Options{FS: sized{vfs.NewMem(), free, 100 << 30}}.withDefaults()
+		if got := pebbleOptions(o, nil, quiet).DisableAutomaticCompactions; got != want {
+			t.Errorf("with %d MiB free, Pebble's own compactions are off: %v", free>>20, got)
+		}
+	}
 }

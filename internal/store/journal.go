@@ -1,10 +1,6 @@
 package store
 
-import (
-	"runtime"
-
-	"github.com/cockroachdb/pebble/v2"
-)
+import "github.com/cockroachdb/pebble/v2"
 
 // Journal is the commit function: the one way in which a batch reaches Pebble. Either call may be slow, and an error
 // from either ends the store. On the leader of a cluster it is a Leader.
@@ -26,17 +22,4 @@ func (j localJournal) Apply(b *pebble.Batch) (err error) {
 func (j localJournal) Sync() (err error) {
 	defer catchFatal(&err)
 	return j.db.LogData(nil, pebble.Sync)
-}
-
-// catchFatal turns the panics by which Pebble reports a broken WAL into errors. A bug still crashes.
-func catchFatal(err *error) {
-	switch cause := recover().(type) {
-	case nil:
-	case runtime.Error:
-		panic(cause)
-	case error:
-		*err = cause
-	default:
-		panic(cause)
-	}
 }

@@ -1,9 +1,6 @@
 package store
 
 import (
-	"errors"
-	"fmt"
-	"log/slog"
 	"math"
 	"time"
 
@@ -22,15 +19,17 @@ const (
 	smallRoom = 4 << 30
 )
 
-func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
+func pebbleOptions(o Options, lock *pebble.Lock, events pebbleEvents) *pebble.Options {
 	room := measureRoom(o.FS, o.Dir)
 	memtable, marks := room.memtableBytes(), room.marks()
+	files := reserve{o.FS, o.Dir, marks}
 	opts := &pebble.Options{
-		FS:                          reserve{o.FS, o.Dir, marks},
+		FS:                          files,
 		MaxOpenFiles:                memory.StoreFiles(),
 		Comparer:                    comparer,
 		Lock:                        lock,
-		Logger:                      pebbleLog{o.Log},
+		Logger:                      events,
+		EventListener:               events.listener(),
 		FormatMajorVersion:          pebble.FormatTableFormatV6,
 		CacheSize:                   memtables * memtableBytes, // shared with the memtables, of which two are usual
 		MemTableSize:                uint64(memtable),
@@ -44,7 +43,11 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 		FlushDelayDeleteRange: 10 * time.Second,
 	}
 	opts.TargetFileSizes[0] = max(memtable/4, 512<<10)
-	if room < smallRoom {
+	cramped := room >= smallRoom && !files.has(marks.reservedBytes()+largestPickBytes)
+	if cramped {
+		o.Log.Warn("the disk is nearly full, so the store compacts in a slower way that needs less of it; restart the broker once it has room")
+	}
+	if room < smallRoom || cramped {
 		// Reusing logs makes syncs faster, but keeps four, each of any size.
 		opts.Cleaner = thriftyCleaner{}
 		// Pebble retries a compaction of its own choice ahead of all others, even one that can never fit because it leaves
@@ -57,13 +60,6 @@ func pebbleOptions(o Options, lock *pebble.Lock) *pebble.Options {
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	// Timers are read once and then deleted, so compacting what has been read is wasted work.
 	opts.Experimental.ReadSamplingMultiplier = -1
-	opts.EventListener = &pebble.EventListener{BackgroundError: func(err error) {
-		if !errors.Is(err, errNotNow) && !errors.Is(err, errNoRoom) { // the disk alarm speaks for the second
-			o.Log.Error("storage error", "error", err)
-		}
-	}}
-	// On a goroutine of its own, since net/http would recover from the panic and leave the broker on a damaged store.
-	opts.EventListener.DataCorruption = func(info pebble.DataCorruptionInfo) { go opts.Logger.Fatalf("%s", info) }
 	if o.YieldingCompactions {
 		// Pebble calls this on the goroutine that it has started for the compaction.
 		opts.EventListener.CompactionBegin = func(pebble.CompactionInfo) { yieldCores() }
@@ -79,21 +75,3 @@ type thriftyCleaner struct {
 }
 
 type archiving struct{ pebble.ArchiveCleaner }
-
-// fatal is what pebbleLog panics with.
-type fatal struct{ error }
-
-type pebbleLog struct{ log *slog.Logger }
-
-func (l pebbleLog) Infof(format string, args ...any) {
-	l.log.Debug("storage", "detail", fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLog) Errorf(format string, args ...any) {
-	l.log.Error("storage error", "detail", fmt.Sprintf(format, args...))
-}
-
-// Fatalf must not return: Pebble reports a failed WAL write here, and would then call the write a success.
-func (l pebbleLog) Fatalf(format string, args ...any) {
-	panic(fatal{fmt.Errorf(format, args...)})
-}

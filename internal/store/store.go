@@ -1,5 +1,9 @@
 // Package store is DueMQ's only door to Pebble: one ordered stream of batches, and the syncs behind them.
 //
+// The way of a write is tx.go, journal.go and syncer.go. The files named cluster_ are what only a cluster's node uses.
+// The rest keeps Pebble within the disk and out of the syncs' way (disk, reserve, pacer, reclaim), and reads a whole
+// store for a backup or a check (checkpoint, inspect, audit).
+//
 // Invariants:
 //   - Every change is part of a numbered batch, and batches are applied whole and in order.
 //   - A crash keeps a prefix of the batches, which includes every batch up to Synced.
@@ -7,14 +11,18 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/duemq/duemq/internal/store/seal"
 )
 
 // Format is the version of the key layout and of the records that this build reads and writes.
@@ -32,6 +40,11 @@ type Options struct {
 	Journal func(local Journal) Journal
 }
 
+func (o Options) withDefaults() Options {
+	o.FS, o.Log = cmp.Or(o.FS, vfs.Default), cmp.Or(o.Log, slog.New(slog.DiscardHandler))
+	return o
+}
+
 // Store is an open data folder. Tx belongs to one goroutine; all else is safe for any.
 type Store struct {
 	*syncer
@@ -46,27 +59,24 @@ type Store struct {
 	options   *pebble.Options
 	log       *slog.Logger
 	leader    Leader // set in a Store that Lead made
+
+	checkpointing *sync.Mutex // held while a Checkpoint is open
 }
 
 // Open opens or creates the data folder.
 func Open(o Options) (*Store, error) {
-	if o.FS == nil {
-		o.FS = vfs.Default
-	}
-	if o.Log == nil {
-		o.Log = slog.New(slog.DiscardHandler)
-	}
+	o = o.withDefaults()
 	lock, err := lockFolder(o.FS, o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if err := keepBallast(o.FS, o.Dir); err != nil {
+	if err := errors.Join(clearLeftovers(o.FS, o.Dir), keepBallast(o.FS, o.Dir)); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot write to the data folder %s: %w", o.Dir, err), lock.Close())
 	}
-	paced := &pacer{FS: o.FS}
+	paced, events := &pacer{FS: o.FS}, pebbleEvents{o.Log, newFailure()}
 	o.FS = paced
-	options := pebbleOptions(o, lock)
-	db, err := openSealed(o.Dir, options)
+	options := pebbleOptions(o, lock, events)
+	db, err := openPebble(o.Dir, options)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the data folder %s: %w", o.Dir, err), lock.Close())
 	}
@@ -76,17 +86,31 @@ func Open(o Options) (*Store, error) {
 		journal = o.Journal(journal)
 	}
 	s := &Store{
-		syncer: startSyncer(journal), reclaimer: startReclaimer(db, o.Log), pacer: paced,
-		db: db, lock: lock, files: o.FS, dir: o.Dir, options: options, log: o.Log,
+		syncer: startSyncer(journal, events.failure), reclaimer: startReclaimer(db, o.Log), pacer: paced,
+		db: db, lock: lock, files: o.FS, dir: o.Dir, options: options, log: o.Log, checkpointing: new(sync.Mutex),
 	}
 	s.tx = newTx(s)
 	if usage, err := o.FS.GetDiskUsage(o.Dir); err == nil {
 		s.disk = usage.TotalBytes
 	}
-	if err := s.checkFormat(o.Dir); err != nil {
-		return nil, errors.Join(err, s.Close())
+	if err := s.checkFormat(); err != nil {
+		_ = s.Close() // it may repeat the error
+		return nil, err
 	}
 	return s, nil
+}
+
+func openPebble(dir string, options *pebble.Options) (_ *pebble.DB, err error) {
+	defer catchFatal(&err)
+	return seal.Open(dir, options)
+}
+
+// clearLeftovers removes what a crash has left half done, each of which can hold as much disk as the data.
+func clearLeftovers(files vfs.FS, dir string) (err error) {
+	for _, name := range []string{checkpointFolder, imageFolder, removedRaftFolder} {
+		err = cmp.Or(err, files.RemoveAll(files.PathJoin(dir, name)))
+	}
+	return err
 }
 
 // lockFolder creates the folder, private to its owner, and takes it for this process.
@@ -116,14 +140,10 @@ func makeFolder(files vfs.FS, dir string) error {
 	if err := files.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	folder, err := files.OpenDir(parent)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return seal.SyncFolder(files, parent)
 }
 
-func (s *Store) checkFormat(dir string) error {
+func (s *Store) checkFormat() error {
 	key := Meta.Key(nil, "format")
 	stored, ok := s.tx.Read(key)
 	if !ok {
@@ -132,16 +152,13 @@ func (s *Store) checkFormat(dir string) error {
 	}
 	if version, _ := binary.Uvarint(stored); version != Format {
 		return fmt.Errorf("the data folder %s has format %d, but this DueMQ reads format %d; run a newer DueMQ, or choose another folder with --data-dir",
-			dir, version, Format)
+			s.dir, version, Format)
 	}
 	return nil
 }
 
 // Tx returns the store's one writer.
 func (s *Store) Tx() *Tx { return s.tx }
-
-// DiskBytes is the size of the file system that holds the folder, or 0 if it does not say.
-func (s *Store) DiskBytes() uint64 { return s.disk }
 
 // Snapshot returns a consistent view of the batches applied so far, for reading off the loop. The caller closes it.
 func (s *Store) Snapshot() *pebble.Snapshot { return s.db.NewSnapshot() }
@@ -158,5 +175,5 @@ func (s *Store) Close() error {
 		return errors.Join(err, s.lock.Close())
 	}
 	s.reclaimer.ended.Wait()
-	return errors.Join(closeSealed(s.db, s.dir, s.options), s.lock.Close())
+	return errors.Join(seal.Close(s.db, s.dir, s.options), s.lock.Close())
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +12,7 @@ const lazySync = 100 * time.Millisecond
 // syncer is the group commit. While one sync runs, batches and their waiters gather for the next, so the number of
 // syncs falls as the disk slows down and the rate of messages does not.
 type syncer struct {
+	failure
 	journal Journal
 	applied atomic.Uint64
 	synced  atomic.Uint64 // never above applied
@@ -21,11 +21,9 @@ type syncer struct {
 
 	mu      sync.Mutex
 	waiters []waiter
-	err     error
 
 	urgent, dirty chan struct{} // each holds at most one nudge
 	quit, done    chan struct{}
-	failed        chan struct{}
 }
 
 type waiter struct {
@@ -33,14 +31,14 @@ type waiter struct {
 	wake  func()
 }
 
-func startSyncer(journal Journal) *syncer {
+func startSyncer(journal Journal, f failure) *syncer {
 	s := &syncer{
+		failure: f,
 		journal: journal,
 		urgent:  make(chan struct{}, 1),
 		dirty:   make(chan struct{}, 1),
 		quit:    make(chan struct{}),
 		done:    make(chan struct{}),
-		failed:  make(chan struct{}),
 	}
 	go s.run()
 	return s
@@ -72,27 +70,8 @@ func (s *syncer) KeepPace(unsyncedBytes int64) {
 		s.AfterSync(min(s.Synced()+1, s.applied.Load()), func() { close(synced) })
 		select {
 		case <-synced:
-		case <-s.failed:
+		case <-s.Failed():
 		}
-	}
-}
-
-// Failed is closed when the store has failed; Err then gives the cause.
-func (s *syncer) Failed() <-chan struct{} { return s.failed }
-
-// Err is the failure that ended the store, if there was one.
-func (s *syncer) Err() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err
-}
-
-func (s *syncer) fail(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil {
-		s.err = fmt.Errorf("storage failed: %w", err)
-		close(s.failed)
 	}
 }
 
@@ -111,7 +90,7 @@ func (s *syncer) run() {
 		case <-lazy.C:
 			dirty = s.dirty
 		case <-s.urgent:
-		case <-s.failed:
+		case <-s.Failed():
 			return
 		case <-s.quit:
 			s.sync(nil)
@@ -156,7 +135,7 @@ func (s *syncer) stop() error {
 	close(s.quit)
 	select {
 	case <-s.done:
-	case <-s.failed: // a sync that ran beside the failed write may never return
+	case <-s.Failed(): // a sync that ran beside the failed write may never return
 	}
 	return s.Err()
 }

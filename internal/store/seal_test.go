@@ -2,14 +2,30 @@ package store
 
 import (
 	"errors"
+	"log/slog"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/duemq/duemq/internal/store/seal"
 )
+
+// examine returns the seal's refusal of a folder, if there is one. Pebble itself is told to refuse any.
+func examine(files vfs.FS) error {
+	_, err := seal.Open("data", &pebble.Options{FS: files, Comparer: comparer, Logger: quiet, ErrorIfExists: true, ErrorIfNotExists: true})
+	if errors.Is(err, pebble.ErrDBAlreadyExists) || errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return nil
+	}
+	return err
+}
+
+var quiet = pebbleEvents{slog.New(slog.DiscardHandler), newFailure()}
 
 func TestNoPowerCutInAStartAFlushOrAStopLooksLikeDamage(t *testing.T) {
 	var mu sync.Mutex
@@ -38,7 +54,7 @@ func TestNoPowerCutInAStartAFlushOrAStopLooksLikeDamage(t *testing.T) {
 		}
 	}
 	for i, cut := range cuts {
-		refusal := errors.Join(cut.MkdirAll("data", 0o700), folder{cut, "data"}.examine())
+		refusal := errors.Join(cut.MkdirAll("data", 0o700), examine(cut))
 		if refusal == nil {
 			continue
 		}
@@ -58,16 +74,14 @@ func TestARefusedStartStillKnowsWhichLogIsNeeded(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	options := &pebble.Options{FS: disk, Comparer: comparer, Logger: pebble.DefaultLogger, ErrorIfExists: true}
-	if _, err := openSealed("data", options); !errors.Is(err, pebble.ErrDBAlreadyExists) {
-		t.Fatalf("got %v, want Pebble's own refusal", err)
-	}
-	f := folder{disk, "data"}
-	o, err := f.outline()
-	if err := errors.Join(err, f.examine(), f.Remove(f.path(logName(o.logs[len(o.logs)-1])))); err != nil {
+
+	refused := examine(disk)
+	names, err := disk.List("data")
+	logs := slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".log") })
+	if err := errors.Join(refused, err, disk.Remove("data/"+slices.Max(logs))); err != nil {
 		t.Fatal(err)
 	}
-	if f.examine() == nil {
+	if examine(disk) == nil {
 		t.Error("a folder without its log passed")
 	}
 }

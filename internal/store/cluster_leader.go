@@ -22,7 +22,7 @@ type Leader interface {
 // neither its failure nor its Close ends the first.
 func (s *Store) Lead(leader Leader) *Store {
 	led := *s
-	led.leader, led.syncer, led.files = leader, startSyncer(leader), clusterFS{s.files, leader}
+	led.leader, led.syncer, led.files = leader, startSyncer(leader, newFailure()), clusterFS{s.files, leader}
 	led.tx = newTx(&led)
 	return &led
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	imageFolder     = "incoming"
+	imageFolder     = "cluster.incoming"
 	imagePartBytes  = 1 << 20
 	imageTableBytes = 32 << 20
 	// imageSpareBytes is the room that an image must leave on the disk, since a full one is fatal to the WAL.
@@ -46,14 +46,13 @@ type Image struct {
 
 // NewImage begins an image. A store may have one at a time, and the caller must Discard it in the end.
 func (s *Store) NewImage() (*Image, error) {
-	if err := s.ClearImage(); err != nil {
+	if err := s.clearImage(); err != nil {
 		return nil, err
 	}
 	return &Image{store: s}, s.files.MkdirAll(s.files.PathJoin(s.dir, imageFolder), 0o700)
 }
 
-// ClearImage removes the files of an image, such as one that a crash has left.
-func (s *Store) ClearImage() error { return s.files.RemoveAll(s.files.PathJoin(s.dir, imageFolder)) }
+func (s *Store) clearImage() error { return s.files.RemoveAll(s.files.PathJoin(s.dir, imageFolder)) }
 
 // Add takes the next part.
 func (i *Image) Add(part []byte) error {
@@ -103,7 +102,8 @@ func (i *Image) Finish() error {
 	return table.Close()
 }
 
-// Install makes a finished image the store's only data, durably. Nothing may write to the store meanwhile.
+// Install makes a finished image the store's only data, durably. Nothing may write to the store meanwhile, or
+// hold a snapshot of it.
 func (i *Image) Install() (err error) {
 	defer catchFatal(&err)
 	everything := pebble.KeyRange{Start: []byte{partition}, End: []byte{partition + 1}}
@@ -114,4 +114,4 @@ func (i *Image) Install() (err error) {
 }
 
 // Discard removes what is left of the image, installed or not.
-func (i *Image) Discard() error { return errors.Join(i.Finish(), i.store.ClearImage()) }
+func (i *Image) Discard() error { return errors.Join(i.Finish(), i.store.clearImage()) }

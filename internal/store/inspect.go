@@ -1,0 +1,73 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/duemq/duemq/internal/store/seal"
+)
+
+// Inspect checks the files of a data folder that no process has open, and every block of its tables. If they are whole,
+// it passes look a Store that discards what is written to it. Progress is told of the bytes as they are read.
+func Inspect(ctx context.Context, o Options, progress func(bytes int), look func(*Store) error) (err error) {
+	o = o.withDefaults()
+	lock, err := lockExisting(o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, lock.Close()) }()
+	events := pebbleEvents{o.Log, newFailure()}
+	if err := inspectRaftDB(ctx, o, events, progress); err != nil {
+		return err
+	}
+	options := pebbleOptions(o, lock, events)
+	db, err := seal.OpenVerified(ctx, o.Dir, options, progress)
+	if err != nil {
+		return err
+	}
+	s := &Store{
+		syncer: startSyncer(discardingJournal{}, events.failure), reclaimer: &reclaimer{}, pacer: &pacer{FS: o.FS},
+		db: db, files: o.FS, dir: o.Dir, options: options, log: o.Log,
+	}
+	s.tx = newTx(s)
+	if err = s.checkFormat(); err == nil {
+		err = look(s)
+	}
+	return cmp.Or(err, s.stop(), db.Close())
+}
+
+type discardingJournal struct{}
+
+func (discardingJournal) Apply(*pebble.Batch) error { return nil }
+func (discardingJournal) Sync() error               { return nil }
+
+// lockExisting is lockFolder for a folder that must hold a store already.
+func lockExisting(o Options) (*pebble.Lock, error) {
+	switch exists, err := seal.Exists(o.FS, o.Dir); {
+	case errors.Is(err, fs.ErrNotExist) && !exists:
+		return nil, fmt.Errorf("the folder %s does not exist; name the data folder with --data-dir", o.Dir)
+	case exists: // what is wrong with it shows once no broker can be writing
+		return lockFolder(o.FS, o.Dir)
+	default:
+		return nil, cmp.Or(err, fmt.Errorf("the folder %s holds no DueMQ data; name the data folder with --data-dir", o.Dir))
+	}
+}
+
+func inspectRaftDB(ctx context.Context, o Options, events pebbleEvents, progress func(int)) error {
+	if member, err := HasRaftDB(o.FS, o.Dir); !member {
+		return err
+	}
+	db, err := seal.OpenVerified(ctx, o.FS.PathJoin(o.Dir, raftFolder), &pebble.Options{FS: o.FS, Logger: events}, progress)
+	if errors.Is(err, pebble.ErrDBDoesNotExist) {
+		return nil // its first start was cut short
+	}
+	if err != nil {
+		return err
+	}
+	return db.Close()
+}
