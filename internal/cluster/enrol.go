@@ -96,6 +96,7 @@ func (n *Node) readIdentity() (self identity, err error) {
 func (n *Node) enrol() (*group, error) {
 	began, said := time.Now(), ""
 	for {
+		asked := time.Now()
 		obstacle := n.mayFound()
 		if obstacle == nil {
 			return n.found()
@@ -108,7 +109,7 @@ func (n *Node) enrol() (*group, error) {
 		case cluster := <-n.invited:
 			n.log.Info("joining a cluster", "cluster", cluster)
 			return n.join(cluster)
-		case <-time.After(enrolPause):
+		case <-time.After(max(enrolPause, min(time.Since(asked), time.Second))): // nodes that are slow to answer are asked less
 		case <-n.life.Done():
 			return nil, context.Cause(n.life)
 		}

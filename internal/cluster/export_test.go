@@ -6,12 +6,14 @@ import (
 	"time"
 )
 
-// The tests start dozens of nodes, which mostly wait. No test's outcome rests on the waits that are shortened here: what
-// gives up too soon is tried again.
+// The tests start dozens of nodes, which mostly wait. No outcome rests on the waits that are shortened here, since what
+// gives up is tried again. Those that are lengthened would, on a starved machine, turn slowness into ever more handshakes;
+// the tests with the tag faults have processes with the real ones.
 func TestMain(m *testing.M) {
-	secretRounds, clientPatience, enrolQuiet = 1, 500*time.Millisecond, 0
-	imagePatience, imageRetryPause = 500*time.Millisecond, 100*time.Millisecond
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	secretRounds, enrolQuiet = 1, 0
+	clientPatience, imagePatience, imageRetryPause = 500*time.Millisecond, 500*time.Millisecond, 100*time.Millisecond
+	dialTimeout, handshakeTimeout, silence = time.Minute, time.Minute, time.Minute
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	m.Run()

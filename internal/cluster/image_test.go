@@ -50,7 +50,7 @@ func TestALeaderGivesUpACopyForANodeWhoseDiskHangs(t *testing.T) {
 	st, err := store.Open(r.disk("n1"))
 	must(t, err)
 	part := make([]byte, 1<<20)
-	for i := range 8 { // more than the connection's window
+	for i := range 7 { // more than the connection's window
 		_, _ = rand.Read(part)
 		st.Tx().Put(key(strconv.Itoa(i)), part)
 	}

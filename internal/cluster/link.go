@@ -15,12 +15,13 @@ import (
 
 const (
 	redialPause = 100 * time.Millisecond
-	// silence is how long a lane may bring no report before it is given up and dialled again.
-	silence     = 3 * time.Second
 	laneLength  = 1024
 	laneBytes   = 2 * inflightBytes
 	clockMargin = time.Second
 )
+
+// silence is how long a lane may bring no report before it is given up and dialled again.
+var silence = 3 * time.Second
 
 var errSilent = errors.New("it has fallen silent")
 

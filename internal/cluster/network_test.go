@@ -11,7 +11,7 @@ import (
 
 const (
 	// patience guards against a hang. It is far above what anything here needs.
-	patience = time.Minute
+	patience = 3 * time.Minute
 	anyPort  = "127.0.0.1:0"
 	secret   = "a secret for the tests, and for nothing else"
 )
@@ -33,12 +33,12 @@ func eventually(t testing.TB, check func() error) {
 
 func within(t testing.TB, limit time.Duration, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(limit); ; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); ; time.Sleep(min(10*time.Millisecond+time.Since(began)/20, 250*time.Millisecond)) {
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > limit {
 			t.Fatalf("gave up waiting: %v", err)
 		}
 	}

@@ -19,15 +19,16 @@ import (
 )
 
 const (
-	reportPause      = 250 * time.Millisecond
-	acceptPause      = 100 * time.Millisecond
-	handshakeTimeout = 10 * time.Second
-	mostHandshakes   = 256
+	reportPause    = 250 * time.Millisecond
+	acceptPause    = 100 * time.Millisecond
+	mostHandshakes = 256
 	// complaintPause spaces out the log lines about a node that is refused, which tries several times a second.
 	complaintPause = 10 * time.Second
 	// removedCode tells a node that it is no longer a member.
 	removedCode = codes.PermissionDenied
 )
+
+var handshakeTimeout = 10 * time.Second
 
 // greeting opens a stream.
 type greeting struct {

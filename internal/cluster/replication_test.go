@@ -61,6 +61,9 @@ func TestADeposedLeaderCanNeitherWriteNorAnswer(t *testing.T) {
 				t.Error("the turn was committed without a majority")
 			}
 			r.put("other", []byte("new"), others(old)...)
+			for _, other := range others(old) {
+				r.bar(old, other)
+			}
 			eventually(t, func() error { return saying(r.nodes[old].Ready(), "no majority") })
 			r.heal()
 			r.settled(founders...)

@@ -14,13 +14,13 @@ import (
 	"time"
 )
 
-const (
-	certificateName = "duemq-cluster"
-	dialTimeout     = 2 * time.Second
-)
+const certificateName = "duemq-cluster"
 
-// secretRounds makes each guess at the secret slow, since anybody who reaches the port sees the public key.
-var secretRounds = 200_000
+var (
+	// secretRounds makes each guess at the secret slow, since anybody who reaches the port sees the public key.
+	secretRounds = 200_000
+	dialTimeout  = 2 * time.Second
+)
 
 // What a connection between nodes carries, as agreed in its TLS handshake.
 const (

@@ -79,7 +79,7 @@ func contents(t *testing.T, folder string) map[string]string {
 
 var harms = map[string]func(path string, data []byte) error{
 	"flipped": func(path string, data []byte) error {
-		data[len(data)/3] ^= 0x10
+		data[min(len(data)/3, 200)] ^= 0x10 // early in its block, since Pebble searches for the bit
 		return os.WriteFile(path, data, 0o600)
 	},
 	"truncated": func(path string, data []byte) error { return os.Truncate(path, int64(len(data)*2/3)) },

@@ -88,14 +88,14 @@ func TestDamageThatOnlyAnHTTPReadMeetsStopsTheBroker(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	s := startOn(t, folder)
-	id := schedule(t, s, 1<<20) // which gets a block of its own, and most of the table
+	id := schedule(t, s, 40_000) // which gets the first block of a table to itself
 	must(t, s.Close())
 	must(t, startOn(t, folder).Close()) // a start writes the log to a table
 	tables, err := filepath.Glob(filepath.Join(folder, "*.sst"))
 	must(t, err)
 	var damaged string
 	for _, path := range tables {
-		if data, err := os.ReadFile(path); err == nil && len(data) > 1<<20 {
+		if data, err := os.ReadFile(path); err == nil && len(data) > 40_000 {
 			damaged = path
 			must(t, harms["flipped"](path, data))
 		}

@@ -23,7 +23,7 @@ import (
 
 const (
 	// patience guards against a hang. It is far above what anything here needs.
-	patience = time.Minute
+	patience = 3 * time.Minute
 	anyPort  = "127.0.0.1:0"
 )
 

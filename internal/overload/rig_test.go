@@ -33,7 +33,7 @@ const (
 var buildFolder string
 
 func TestMain(m *testing.M) {
-	err := flag.Set("test.parallel", "16") // the tests mostly wait
+	err := flag.Set("test.parallel", "8") // the tests mostly wait
 	if err == nil {
 		buildFolder, err = os.MkdirTemp("", "duemq-overload")
 	}
