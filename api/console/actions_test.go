@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/phrase"
@@ -198,6 +199,6 @@ func TestABridgeIsShownWithItsLastErrorAndWithoutItsPassword(t *testing.T) {
 	v.get("/ui/bridges").has("legacy", "relay@127.0.0.1", "delayed.in", "Due, not yet sent 0").lacks("hush", "Last error")
 	links, _, err := r.broker.BridgeLinks(t.Context())
 	check(err)
-	links[0].Report(broker.Consuming, broker.BridgeDown, errors.New("no queue "+markup))
+	links[0].Report(handoff.Consuming, handoff.Down, errors.New("no queue "+markup))
 	v.get("/ui/bridges").has("legacy down", "Last error no queue "+markup, "Failed connections 1")
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/cluster"
@@ -137,7 +138,7 @@ func (r *rig) bind(source, key, destination string) {
 // addBridge defines one, which nothing in a rig runs.
 func (r *rig) addBridge(name string) {
 	uris := []remote.Address{must(remote.ParseAddress("amqp://relay:hush@127.0.0.1:5672/"))}
-	_, _, err := r.broker.PutBridge(r.t.Context(), auth.System, broker.BridgeSpec{VHost: "/", Name: name, URIs: uris, Queue: "delayed.in", Exchange: "delayed.out"})
+	_, _, err := r.broker.PutBridge(r.t.Context(), auth.System, handoff.Spec{VHost: "/", Name: name, URIs: uris, Queue: "delayed.in", Exchange: "delayed.out"})
 	check(err)
 }
 

@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 )
 
-func (p page) bridges(all []broker.BridgeStatus) {
-	inState := map[broker.BridgeState]int64{}
+func (p page) bridges(all []handoff.Status) {
+	inState := map[handoff.State]int64{}
 	for _, b := range all {
 		inState[b.State]++
 	}
-	for _, state := range broker.BridgeStates {
+	for _, state := range handoff.States {
 		p.gauge("duemq_bridges", "Bridges in each state.", inState[state], label{"state", state.String()})
 	}
-	slices.SortStableFunc(all, func(a, b broker.BridgeStatus) int {
+	slices.SortStableFunc(all, func(a, b handoff.Status) int {
 		return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(b.Pending, a.Pending))
 	})
 	for _, b := range all[:min(len(all), mostNamed)] {

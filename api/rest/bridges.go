@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/wire"
@@ -36,7 +37,7 @@ type bridge struct {
 	LastErrorAt   string `json:"last_error_at,omitzero" readOnly:"true" format:"date-time"`
 }
 
-func bridgeOf(s broker.BridgeStatus) bridge {
+func bridgeOf(s handoff.Status) bridge {
 	b := bridge{
 		Name: s.Name, VHost: s.VHost, URI: mapped(s.URIs, remote.Address.String), Queue: s.Queue, Exchange: &s.Exchange,
 		LocalExchange: s.LocalExchange, State: s.State.String(), Pending: s.Pending, Waiting: s.Waiting, Parked: s.Parked,
@@ -108,7 +109,7 @@ func (a *api) serveBridges() {
 
 func (a *api) listBridges(c *call, p *bridgeFilter) (*reply[bridgeList], error) {
 	all, err := a.broker.Bridges(c, c.who)
-	all = slices.DeleteFunc(all, func(s broker.BridgeStatus) bool { return p.VHost != "" && s.VHost != p.VHost })
+	all = slices.DeleteFunc(all, func(s handoff.Status) bool { return p.VHost != "" && s.VHost != p.VHost })
 	return &reply[bridgeList]{bridgeList{mapped(all, bridgeOf)}}, err
 }
 
@@ -124,8 +125,8 @@ func (a *api) putBridge(c *call, p *byName, body *bridge) (*savedBridge, error) 
 	return &savedBridge{http.StatusOK, bridgeOf(saved)}, err
 }
 
-func (b *bridge) spec(c *call, p *byName) (broker.BridgeSpec, error) {
-	spec := broker.BridgeSpec{VHost: cmp.Or(b.VHost, p.VHost), Name: p.Name, Queue: b.Queue}
+func (b *bridge) spec(c *call, p *byName) (handoff.Spec, error) {
+	spec := handoff.Spec{VHost: cmp.Or(b.VHost, p.VHost), Name: p.Name, Queue: b.Queue}
 	switch {
 	case b.Name != "" && b.Name != p.Name:
 		return spec, inField("name", invalid("differs from the name in the path; leave it out"))

@@ -7,8 +7,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
@@ -55,7 +55,7 @@ func (s *sender) failed(cause error) error {
 		}
 	}
 	s.collectReturns()
-	var verdicts []broker.Verdict
+	var verdicts []handoff.Verdict
 	for _, f := range confirmed {
 		verdicts = append(verdicts, s.verdictOf(f))
 	}
@@ -66,8 +66,8 @@ func (s *sender) failed(cause error) error {
 		guilty = overtaken // their queue is unwell, and others' are not
 	}
 	for _, f := range unconfirmed[:guilty] {
-		fault := broker.Fault{Reason: scheduler.RemoteRefused, Detail: cause.Error()}
-		verdicts = append(verdicts, broker.Verdict{Outgoing: f.Outgoing, Fault: fault, Passing: verdict != oneMessage})
+		fault := handoff.Fault{Reason: scheduler.RemoteRefused, Detail: cause.Error()}
+		verdicts = append(verdicts, handoff.Verdict{Outgoing: f.Outgoing, Fault: fault, Passing: verdict != oneMessage})
 	}
 	s.link.Settle(verdicts)
 	for _, f := range unconfirmed {

@@ -9,8 +9,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -113,8 +113,8 @@ func checkProperties(s *site, uri string) {
 		s.t.Fatalf("no job: %v", err)
 	}
 	got := c.conn.TakeProperties()
-	id, _ := got.Headers().Get(broker.HeaderBridgeID)
-	sent.Headers = headers.Append(broker.HeaderBridgeID, id).Append("x-delay", wire.Int64(-1))
+	id, _ := got.Headers().Get(handoff.HeaderID)
+	sent.Headers = headers.Append(handoff.HeaderID, id).Append("x-delay", wire.Int64(-1))
 	if want := sent.Append(nil); !bytes.Equal(got, want) || !bytes.Equal(d.Body, body) || len(id.Data) == 0 {
 		s.t.Errorf("got  %q\nwant %q", got, want)
 	}
@@ -125,8 +125,8 @@ func TestADeliveryThatIsPublishedAgainIsANewMessage(t *testing.T) {
 	r.send("retry", "x-delay", int32(1))
 	first := r.receive()
 	r.publish("job", amqp.Publishing{Headers: first.Headers, Body: first.Body})
-	if id := r.receive().Headers[broker.HeaderBridgeID]; id == nil || id == first.Headers[broker.HeaderBridgeID] {
-		t.Errorf("the second id is %v, and the first %v", id, first.Headers[broker.HeaderBridgeID])
+	if id := r.receive().Headers[handoff.HeaderID]; id == nil || id == first.Headers[handoff.HeaderID] {
+		t.Errorf("the second id is %v, and the first %v", id, first.Headers[handoff.HeaderID])
 	}
 }
 

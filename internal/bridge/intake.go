@@ -9,11 +9,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
-	"github.com/duemq/duemq/internal/broker"
-	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
-	"github.com/duemq/duemq/scheduler"
 )
 
 // One batch is stored while the next arrives, so a batch is at most half of the prefetch.
@@ -23,14 +21,16 @@ const (
 	batchBytes    = 4 << 20
 )
 
-const headerProperties = "x-bridge-properties"
+// wornDeliveries is well below RabbitMQ's default limit, and above what a few restarts cause.
+const wornDeliveries = 8
 
-var (
-	// ownHeaders are left from an earlier crossing if a consumer has published its delivery again, as a new message.
-	ownHeaders = []string{broker.HeaderBridgeID, broker.HeaderBridgeRefusals, broker.HeaderBridgeError, broker.HeaderBridgeRounds}
-	// redeliveryHeaders are what a quorum queue adds to a redelivery. They tell of the bridge, not of the message.
-	redeliveryHeaders = []string{"x-delivery-count", "x-acquired-count"}
-)
+// intake is the consuming side on one channel.
+type intake struct {
+	*runner
+	conn   *remote.Conn
+	ch     *amqp.Channel
+	closed chan *amqp.Error
+}
 
 // consume moves messages from the remote queue to the disk here.
 func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Address) error {
@@ -38,52 +38,114 @@ func (r *runner) consume(ctx context.Context, conn *remote.Conn, _ remote.Addres
 	if err != nil {
 		return conn.Explain(err)
 	}
-	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-	if err := ch.Qos(prefetch, 0, false); err != nil {
-		return conn.Explain(err)
-	}
-	deliveries, err := ch.Consume(r.link.Queue, "duemq-bridge-"+r.link.Name, false, false, false, false, nil)
-	if err != nil {
-		return conn.Explain(err)
-	}
-	r.link.Report(broker.Consuming, broker.BridgeRunning, nil)
+	defer conn.StopConsuming(ch)
+	in := intake{r, conn, ch, ch.NotifyClose(make(chan *amqp.Error, 1))}
+	return in.takeWorn(ctx)
+}
 
+func (in *intake) tag(unacked int) string {
+	return fmt.Sprintf("duemq-bridge-%s-%d", in.link.Name, unacked)
+}
+
+func (in *intake) subscribe(unacked int) (deliveries <-chan amqp.Delivery, err error) {
+	if err = in.ch.Qos(unacked, 0, false); err == nil {
+		deliveries, err = in.ch.Consume(in.link.Queue, in.tag(unacked), false, false, false, false, nil)
+	}
+	if err != nil {
+		return nil, in.conn.Explain(err)
+	}
+	return deliveries, nil
+}
+
+// takeWorn takes one message at a time, and goes on to batches at the first that has not been delivered often. A quorum
+// queue counts each lost connection against everything that was prefetched, and by default drops a message after twenty.
+func (in *intake) takeWorn(ctx context.Context) error {
+	single, err := in.subscribe(1)
+	if err != nil {
+		return err
+	}
+	in.link.Report(handoff.Consuming, handoff.Running, nil)
+	var many <-chan amqp.Delivery
+	for many == nil {
+		select {
+		case <-in.stopping:
+			return nil
+		case d, ok := <-single:
+			if !ok {
+				return in.whyEnded()
+			}
+			properties := in.conn.TakeProperties()
+			if !isWorn(&d, properties) {
+				if many, err = in.widen(); err != nil {
+					return err
+				}
+			}
+			if err := in.store(ctx, batch{messages: []handoff.Incoming{admit(&d, properties, in.link.Exchange)}, lastTag: d.DeliveryTag}); err != nil {
+				return err
+			}
+		}
+	}
+	return in.takeBatches(ctx, many)
+}
+
+func isWorn(d *amqp.Delivery, properties wire.Properties) bool {
+	header, _ := properties.Headers().Get(headerDeliveryCount)
+	count, _ := header.Int()
+	return d.Redelivered && count >= wornDeliveries
+}
+
+// widen comes before the single consumer's ack, so that it is sent no other. The queue is never without a consumer, and
+// nothing waits for an answer that would come behind the new one's messages.
+func (in *intake) widen() (<-chan amqp.Delivery, error) {
+	many, err := in.subscribe(prefetch)
+	if err == nil && in.ch.Cancel(in.tag(1), true) != nil {
+		err = whyClosed(in.conn, in.closed)
+	}
+	return many, err
+}
+
+func (in *intake) takeBatches(ctx context.Context, deliveries <-chan amqp.Delivery) error {
 	batches := make(chan batch)
 	ctx, stopGathering := context.WithCancel(ctx)
 	var gathering sync.WaitGroup
-	gathering.Go(func() { r.gather(ctx, conn, deliveries, batches) })
-	defer func() {
-		stopGathering()
-		gathering.Wait()
-		conn.StopConsuming(ch)
-	}()
+	gathering.Go(func() { in.gather(ctx, deliveries, batches) })
+	defer gathering.Wait()
+	defer stopGathering()
 	for began := time.Now(); ; began = keepGap(began) {
 		select {
-		case <-r.stopping:
+		case <-in.stopping:
 			return nil
 		case b, ok := <-batches:
 			if !ok {
-				return whyEnded(conn, closed)
+				return in.whyEnded()
 			}
-			if ch.IsClosed() {
-				return whyClosed(conn, closed) // the batch could not be acked, and would be stored twice
-			}
-			if err := r.link.Accept(ctx, b.messages); err != nil {
+			if err := in.store(ctx, b); err != nil {
 				return err
-			}
-			if ch.Ack(b.lastTag, true) != nil {
-				return whyClosed(conn, closed)
 			}
 		}
 	}
 }
 
+// store acks a batch once it is on disk.
+func (in *intake) store(ctx context.Context, b batch) error {
+	if in.ch.IsClosed() {
+		return whyClosed(in.conn, in.closed) // the batch could not be acked, and would be stored twice
+	}
+	if err := in.link.Accept(ctx, b.messages); err != nil {
+		return err
+	}
+	if in.ch.Ack(b.lastTag, true) != nil {
+		return whyClosed(in.conn, in.closed)
+	}
+	return nil
+}
+
 // whyEnded explains the end of the deliveries. A close is announced before it ends them.
-func whyEnded(conn *remote.Conn, closed chan *amqp.Error) error {
-	if len(closed) == 0 {
+func (in *intake) whyEnded() error {
+	if len(in.closed) == 0 {
 		return errors.New("the remote cancelled the consumer: its queue was deleted, or its node is down")
 	}
-	return whyClosed(conn, closed)
+	return whyClosed(in.conn, in.closed)
 }
 
 // whyClosed waits for the close of a channel that has failed.
@@ -95,65 +157,32 @@ func whyClosed(conn *remote.Conn, closed <-chan *amqp.Error) error {
 }
 
 type batch struct {
-	messages []broker.Incoming
+	messages []handoff.Incoming
 	bytes    int
 	lastTag  uint64
 }
 
 // gather offers a batch as soon as it has a message, and adds to it for as long as the last one is being stored.
-func (r *runner) gather(ctx context.Context, conn *remote.Conn, deliveries <-chan amqp.Delivery, batches chan<- batch) {
+func (in *intake) gather(ctx context.Context, deliveries <-chan amqp.Delivery, batches chan<- batch) {
 	defer close(batches)
 	for b := (batch{}); ; {
-		in, out := deliveries, batches
+		from, out := deliveries, batches
 		if len(b.messages) == 0 {
 			out = nil
 		} else if len(b.messages) >= batchMessages || b.bytes >= batchBytes {
-			in = nil
+			from = nil
 		}
 		select {
-		case d, ok := <-in:
+		case d, ok := <-from:
 			if !ok {
 				return // the remote delivers the batch again
 			}
-			incoming := admit(&d, conn.TakeProperties(), r.link.Exchange)
+			incoming := admit(&d, in.conn.TakeProperties(), in.link.Exchange)
 			b = batch{append(b.messages, incoming), b.bytes + incoming.Message.Size(), d.DeliveryTag}
 		case out <- b:
-			b = batch{messages: make([]broker.Incoming, 0, len(b.messages))}
+			b = batch{messages: make([]handoff.Incoming, 0, len(b.messages))}
 		case <-ctx.Done():
 			return
 		}
 	}
-}
-
-// admit readies a delivery for the broker. What the remote has let through, such as a user-id or a large body, is not
-// judged again.
-func admit(d *amqp.Delivery, properties wire.Properties, target string) broker.Incoming {
-	in := broker.Incoming{Message: message.Message{RoutingKey: []byte(d.RoutingKey), Properties: properties, Body: d.Body, BodySize: len(d.Body)}}
-	var fields wire.Fields
-	err := properties.Parse(&fields)
-	sent := fields.Headers
-	if err == nil {
-		fields.Headers, err = sent.Normalize()
-	}
-	if err != nil {
-		in.Message.Properties = nil
-		in.Message.SetHeader(headerProperties, wire.Bytes(properties))
-		in.Fault = broker.Fault{Reason: scheduler.BadProperties, Detail: err.Error()}
-		return in
-	}
-	if _, crossed := sent.Get(broker.HeaderBridgeID); crossed {
-		header, _ := sent.Get(broker.HeaderBridgeRounds)
-		rounds, _ := header.Int()
-		in.Rounds = int32(min(max(rounds, 0), broker.MaxBridgeRounds)) + 1
-		if d.Exchange == target {
-			in.Fault = broker.Fault{Reason: scheduler.BridgeLoop, Detail: fmt.Sprintf("the remote exchange '%s' leads back to the bridge's own queue", target)}
-		}
-	}
-	if fields.Headers = fields.Headers.Without(ownHeaders...); d.Redelivered {
-		fields.Headers = fields.Headers.Without(redeliveryHeaders...)
-	}
-	if string(fields.Headers) != string(sent) {
-		in.Message.Properties = fields.Append(nil)
-	}
-	return in
 }

@@ -13,7 +13,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/internal/wire"
 )
@@ -97,8 +97,8 @@ func TestAMessageWhoseConfirmNeverComesIsSentAgainWithTheSameID(t *testing.T) {
 	r.link.setMeddler(dropAcks(true))
 	r.addBridge(r.link.uri())
 	r.send("again")
-	id := r.receive().Headers[broker.HeaderBridgeID]
-	equal(t, "the id on a new connection", r.receive().Headers[broker.HeaderBridgeID], id)
+	id := r.receive().Headers[handoff.HeaderID]
+	equal(t, "the id on a new connection", r.receive().Headers[handoff.HeaderID], id)
 	now := r.awaitBacklog(0, 1, 0)
 	contains(t, now.LastError, "stopped confirming")
 	r.confirmPatience = patience
@@ -108,7 +108,73 @@ func TestAMessageWhoseConfirmNeverComesIsSentAgainWithTheSameID(t *testing.T) {
 	r.awaitBacklog(0, 0, 0)
 	r.send("last")
 	for d := r.receive(); string(d.Body) != "last"; d = r.receive() {
-		equal(t, "the id of a repeat", d.Headers[broker.HeaderBridgeID], id)
+		equal(t, "the id of a repeat", d.Headers[handoff.HeaderID], id)
+	}
+}
+
+func TestACopyAfterALostAckIsMarkedAndANewMessageIsNot(t *testing.T) {
+	r := startRig(t)
+	r.link.setMeddler(dropAcks(false))
+	r.send("twice")
+	first := r.receive()
+	r.awaitBacklog(0, 0, 0)
+	r.link.setDown(true)
+	r.link.setMeddler(nil)
+	r.link.setDown(false)
+	second := r.receive()
+	equal(t, "the marks", []any{first.Headers["x-bridge-redelivered"], second.Headers["x-bridge-redelivered"]}, []any{nil, true})
+	r.publish("job", amqp.Publishing{Headers: second.Headers})
+	equal(t, "the mark of a retry", r.receive().Headers["x-bridge-redelivered"], nil)
+}
+
+func TestALinkThatKeepsBreakingUsesUpNoMessagesDeliveries(t *testing.T) {
+	r := newRig(t)
+	checkBreakingLink(r.site, r.link)
+}
+
+// checkBreakingLink has each connection break at its second delivery, and a quorum queue with the default limit of 20.
+func checkBreakingLink(s *site, link *proxy) {
+	const messages = 30
+	_, err := s.channel.QueueDelete(s.name+".delayed", false, false, false)
+	must(s.t, err)
+	s.declareQueue(s.name+".delayed", s.name, "", amqp.Table{"x-queue-type": "quorum"})
+	for i := range messages {
+		s.send(fmt.Sprint(i), "x-delay", hourMs)
+	}
+	delivered := 0
+	link.setMeddler(func(_ bool, method wire.MethodID, frame []byte) []byte {
+		switch {
+		case method == wire.IDBasicDeliver:
+			if delivered++; delivered == 2 {
+				link.cut()
+				return nil
+			}
+		case method == wire.IDBasicConsume && bytes.Contains(frame, []byte(s.name+"-1")):
+			delivered = 0
+		}
+		return frame
+	})
+	s.addBridge(link.uri())
+	s.await("every message", func(status) bool {
+		stored := map[string]bool{}
+		for _, m := range s.list("messages") {
+			stored[m.Body] = true
+		}
+		return len(stored) == messages
+	})
+}
+
+func TestARefusedLoginIsToldFromALinkThatBreaksInTheHandshake(t *testing.T) {
+	r := newRig(t)
+	r.link.setMeddler(func(_ bool, method wire.MethodID, frame []byte) []byte {
+		if method == wire.IDConnectionStartOk {
+			r.link.cut()
+		}
+		return frame
+	})
+	r.addBridge(r.link.uri())
+	if cause := r.awaitState("down").LastError; strings.Contains(cause, "login") || strings.Contains(cause, "password") {
+		t.Errorf("the cause is %q", cause)
 	}
 }
 

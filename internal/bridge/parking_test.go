@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -31,7 +31,7 @@ func checkReturns(s *site) {
 	first := s.expectParked("1", "remote_returned", "312 NO_ROUTE")
 	must(s.t, s.channel.QueueBind(s.name+".jobs", "lost", s.name+".due", false, nil))
 	contains(s.t, s.call("POST /v1/parked/replay?exchange=amq.bridge."+s.name, "", http.StatusOK), `"replayed":20`)
-	equal(s.t, "the headers", s.receive().Headers, amqp.Table{broker.HeaderBridgeID: first.Headers[broker.HeaderBridgeID]})
+	equal(s.t, "the headers", s.receive().Headers, amqp.Table{handoff.HeaderID: first.Headers[handoff.HeaderID]})
 	for i := 3; i < 40; i += 2 {
 		s.expect(fmt.Sprint(i))
 	}
@@ -82,8 +82,8 @@ func TestAMessageThatClosesTheChannelIsFoundAmongItsNeighbours(t *testing.T) {
 	equal(t, "the state", now.State, "running")
 	var order []string
 	for seen := map[any]bool{}; len(order) < 4; {
-		if d := r.receive(); !seen[d.Headers[broker.HeaderBridgeID]] {
-			seen[d.Headers[broker.HeaderBridgeID]], order = true, append(order, string(d.Body))
+		if d := r.receive(); !seen[d.Headers[handoff.HeaderID]] {
+			seen[d.Headers[handoff.HeaderID]], order = true, append(order, string(d.Body))
 		}
 	}
 	equal(t, "the jobs", order, []string{"1", "2", "3", "4"})
@@ -149,12 +149,12 @@ func TestACycleThroughTwoBridgesEndsInParking(t *testing.T) {
 	must(t, r.channel.ExchangeBind("other", "round", "orders.due", false, nil))
 	must(t, r.channel.ExchangeBind("orders", "round", "other.due", false, nil))
 	lateRound := func(delay int32) amqp.Table {
-		return amqp.Table{"x-delay": delay, broker.HeaderBridgeID: "old", broker.HeaderBridgeRounds: int32(broker.MaxBridgeRounds - 4)}
+		return amqp.Table{"x-delay": delay, handoff.HeaderID: "old", handoff.HeaderRounds: int32(handoff.MaxRounds - 4)}
 	}
 	r.publish("round", amqp.Publishing{Body: []byte("round"), Headers: lateRound(-1)})
 	equal(t, "forwarded", r.awaitBacklog(0, 0, 1).Forwarded, 2)
 	r.expectParked("round", "bridge_loop", "no new delay")
 
 	r.publish("job", amqp.Publishing{Headers: lateRound(1)})
-	equal(t, "the rounds after a new delay", r.receive().Headers[broker.HeaderBridgeRounds], nil)
+	equal(t, "the rounds after a new delay", r.receive().Headers[handoff.HeaderRounds], nil)
 }

@@ -73,10 +73,16 @@ func (p *proxy) connect(near net.Conn) net.Conn {
 func (p *proxy) setDown(down bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.cut()
+	p.down = down
+}
+
+// cut ends every connection. It needs the lock, which a meddler has.
+func (p *proxy) cut() {
 	for _, socket := range p.sockets {
 		_ = socket.Close()
 	}
-	p.down, p.sockets = down, nil
+	p.sockets = nil
 }
 
 func (p *proxy) setMeddler(m meddler) {

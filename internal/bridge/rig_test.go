@@ -20,6 +20,7 @@ import (
 	"github.com/duemq/duemq/api/gate"
 	"github.com/duemq/duemq/api/rest"
 	"github.com/duemq/duemq/internal/bridge"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/server"
 	"github.com/duemq/duemq/internal/store"
@@ -217,7 +218,7 @@ func (s *site) expectParked(body, reason, detail string) listed {
 	for _, m := range s.list("parked") {
 		if m.Body == body {
 			equal(s.t, "the reason", m.Reason, reason)
-			contains(s.t, fmt.Sprint(m.Headers[broker.HeaderBridgeError]), detail)
+			contains(s.t, fmt.Sprint(m.Headers[handoff.HeaderError]), detail)
 			return m
 		}
 	}

@@ -9,17 +9,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
 )
 
-const (
-	firstBackoff = 100 * time.Millisecond
-	// maxBackoff is also how long a connection must last for the next back-off to start afresh.
-	maxBackoff = 5 * time.Second
-	// logEvery spaces out the log lines about one side's failures.
-	logEvery = 30 * time.Second
-)
+// logEvery spaces out the log lines about one side's failures.
+const logEvery = 30 * time.Second
 
 // batchGap is the least time from one batch of a side to its next. Each costs a sync, so without it a steady trickle
 // would take as much CPU as a flood.
@@ -52,8 +48,8 @@ func startRunner(link *broker.BridgeLink, log *slog.Logger, waits patience) *run
 	ctx, cut := context.WithCancel(context.Background())
 	r := &runner{link: link, log: log.With("vhost", link.VHost, "bridge", link.Name), patience: waits, stopping: make(chan struct{}), cut: cut}
 	out := &sender{runner: r}
-	r.sides.Go(func() { r.keepConnected(ctx, broker.Consuming, r.consume) })
-	r.sides.Go(func() { r.keepConnected(ctx, broker.Publishing, out.serve) })
+	r.sides.Go(func() { r.keepConnected(ctx, handoff.Consuming, r.consume) })
+	r.sides.Go(func() { r.keepConnected(ctx, handoff.Publishing, out.serve) })
 	return r
 }
 
@@ -87,26 +83,26 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 // keepConnected goes round the URIs, and waits twice as long after each round that has failed.
-func (r *runner) keepConnected(ctx context.Context, which broker.BridgeSide, work side) {
+func (r *runner) keepConnected(ctx context.Context, which handoff.Side, work side) {
 	var loggedAt time.Time
 	uris := r.link.URIs
-	for next, failures := 0, 0; which != broker.Consuming || r.outlastAlarm(); {
+	for next, failures := 0, 0; which != handoff.Consuming || r.outlastAlarm(); {
 		lasted, err := r.connect(ctx, which, uris[next], work)
 		if isClosed(r.stopping) {
 			return
 		}
-		if lasted >= maxBackoff {
+		if lasted >= r.patience.maxBackoff {
 			failures = 0
 		}
 		if errors.Is(err, errStartOver) || errors.Is(err, broker.ErrBridgePaused) {
 			continue
 		}
-		r.link.Report(which, broker.BridgeDown, fmt.Errorf("%s at %s: %w", which, uris[next], err))
+		r.link.Report(which, handoff.Down, fmt.Errorf("%s at %s: %w", which, uris[next], err))
 		if time.Since(loggedAt) >= logEvery {
 			loggedAt = time.Now()
 			r.log.Warn("a bridge is down, and keeps trying", "side", which.String(), "uri", uris[next].String(), "error", err)
 		}
-		if !r.sleep(backoff(failures / len(uris))) {
+		if !r.sleep(r.patience.backoff(failures / len(uris))) {
 			return
 		}
 		next, failures = (next+1)%len(uris), failures+1
@@ -114,12 +110,12 @@ func (r *runner) keepConnected(ctx context.Context, which broker.BridgeSide, wor
 }
 
 // backoff is spread at random, so that the bridges of one remote do not all come back together.
-func backoff(rounds int) time.Duration {
-	longest := min(firstBackoff<<min(rounds, 16), maxBackoff)
+func (p patience) backoff(rounds int) time.Duration {
+	longest := min(p.firstBackoff<<min(rounds, 16), p.maxBackoff)
 	return longest/2 + rand.N(longest/2)
 }
 
-func (r *runner) connect(ctx context.Context, which broker.BridgeSide, address remote.Address, work side) (lasted time.Duration, err error) {
+func (r *runner) connect(ctx context.Context, which handoff.Side, address remote.Address, work side) (lasted time.Duration, err error) {
 	conn, err := remote.Dial(ctx, address, fmt.Sprintf("DueMQ bridge %s (%s)", r.link.Name, which))
 	if err != nil {
 		return 0, err
@@ -134,7 +130,7 @@ func (r *runner) connect(ctx context.Context, which broker.BridgeSide, address r
 func (r *runner) outlastAlarm() bool {
 	unblocked := r.link.Unblocked()
 	if !isClosed(unblocked) {
-		r.link.Report(broker.Consuming, broker.BridgePaused, nil)
+		r.link.Report(handoff.Consuming, handoff.Paused, nil)
 	}
 	select {
 	case <-unblocked:

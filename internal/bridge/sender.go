@@ -8,8 +8,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
-	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
@@ -39,7 +39,7 @@ type sender struct {
 
 // flight is a message that has no verdict yet.
 type flight struct {
-	*broker.Outgoing
+	*handoff.Outgoing
 	suspect bool // it was unconfirmed when the remote objected to one such message
 
 	alone    bool // nothing else may be unconfirmed with it
@@ -58,7 +58,7 @@ func (s *sender) serve(ctx context.Context, conn *remote.Conn, address remote.Ad
 	} else if !found {
 		return fmt.Errorf("the remote has no exchange '%s'", s.link.Exchange)
 	}
-	s.link.Report(broker.Publishing, broker.BridgeRunning, nil)
+	s.link.Report(handoff.Publishing, handoff.Running, nil)
 	defer s.watch.start(s.link, conn, blocks, s.patience.confirm)()
 	for {
 		if err := s.serveChannel(ctx); !errors.Is(err, errStartOver) || conn.IsClosed() {
@@ -129,7 +129,7 @@ func (s *sender) publish(ch *amqp.Channel) (err error) {
 		properties := withBCC(f.Message)
 		if !s.conn.Fits(properties) {
 			detail := fmt.Sprintf("its properties of %d bytes do not fit the remote's frame-max of %d", len(properties), s.conn.Config.FrameSize)
-			s.link.Settle([]broker.Verdict{{Outgoing: f.Outgoing, Fault: broker.Fault{Reason: scheduler.RemoteRefused, Detail: detail}}})
+			s.link.Settle([]handoff.Verdict{{Outgoing: f.Outgoing, Fault: handoff.Fault{Reason: scheduler.RemoteRefused, Detail: detail}}})
 			s.flights = append(s.flights[:s.flying], s.flights[s.flying+1:]...)
 			continue
 		}
@@ -165,7 +165,7 @@ func (s *sender) reap(ch *amqp.Channel) {
 		return // a close looks like a nack of all that is unconfirmed
 	}
 	s.collectReturns()
-	verdicts := make([]broker.Verdict, answered)
+	verdicts := make([]handoff.Verdict, answered)
 	for i, f := range s.flights[:answered] {
 		verdicts[i] = s.verdictOf(f)
 		s.flyingBytes -= f.size()
@@ -176,18 +176,18 @@ func (s *sender) reap(ch *amqp.Channel) {
 	s.watch.answered.Add(int64(answered))
 }
 
-func (s *sender) verdictOf(f *flight) broker.Verdict {
+func (s *sender) verdictOf(f *flight) handoff.Verdict {
 	if f.alone {
 		s.trust.learn(&f.Message)
 	}
 	switch {
 	case !f.confirm.Acked():
 		detail := "the remote sent a nack, as it does for a queue that is full or unavailable"
-		return broker.Verdict{Outgoing: f.Outgoing, Fault: broker.Fault{Reason: scheduler.RemoteRefused, Detail: detail}, Passing: true}
+		return handoff.Verdict{Outgoing: f.Outgoing, Fault: handoff.Fault{Reason: scheduler.RemoteRefused, Detail: detail}, Passing: true}
 	case f.returned != "":
-		return broker.Verdict{Outgoing: f.Outgoing, Fault: broker.Fault{Reason: scheduler.RemoteReturned, Detail: f.returned}}
+		return handoff.Verdict{Outgoing: f.Outgoing, Fault: handoff.Fault{Reason: scheduler.RemoteReturned, Detail: f.returned}}
 	}
-	return broker.Verdict{Outgoing: f.Outgoing}
+	return handoff.Verdict{Outgoing: f.Outgoing}
 }
 
 // collectReturns must follow the reading of confirms, since a message's return comes before its confirm.
@@ -200,12 +200,12 @@ func (s *sender) collectReturns() {
 
 // noteReturn finds the message by its id, since a return has no delivery tag.
 func (s *sender) noteReturn(r *amqp.Return) {
-	id, _ := s.conn.TakeProperties().Headers().Get(broker.HeaderBridgeID)
+	id, _ := s.conn.TakeProperties().Headers().Get(handoff.HeaderID)
 	for _, f := range s.flights[:s.flying] {
 		if f.returned != "" || string(f.Message.RoutingKey) != r.RoutingKey {
 			continue
 		}
-		if own, _ := f.Message.Properties.Headers().Get(broker.HeaderBridgeID); own.Equal(id) {
+		if own, _ := f.Message.Properties.Headers().Get(handoff.HeaderID); own.Equal(id) {
 			f.returned = fmt.Sprintf("the remote returned it from exchange '%s' with %d %s", r.Exchange, r.ReplyCode, r.ReplyText)
 			return
 		}

@@ -23,6 +23,9 @@ import (
 type patience struct {
 	confirm time.Duration // at least, for the oldest message's, unless the remote says that it blocks
 	stop    time.Duration // for the last acks and confirms, each of which spares a repeat
+	// The first and the longest wait after a failure. The longest is also how long a connection must last for the next
+	// back-off to start afresh.
+	firstBackoff, maxBackoff time.Duration
 }
 
 // Service keeps one runner going for each of a broker's bridges.
@@ -33,7 +36,7 @@ type Service struct {
 
 // Start runs the bridges of a broker, those to come too, until Close or until the broker ends.
 func Start(b *broker.Broker, log *slog.Logger) *Service {
-	return start(b, log, patience{confirm: 30 * time.Second, stop: time.Second})
+	return start(b, log, patience{confirm: 30 * time.Second, stop: time.Second, firstBackoff: 100 * time.Millisecond, maxBackoff: 5 * time.Second})
 }
 
 func start(b *broker.Broker, log *slog.Logger, waits patience) *Service {

@@ -9,6 +9,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/broker"
 )
@@ -35,9 +36,9 @@ func (w *watch) start(link *broker.BridgeLink, conn *remote.Conn, blocks <-chan 
 					return
 				}
 				if blocked = b.Active; blocked {
-					link.Report(broker.Publishing, broker.BridgeBlocked, fmt.Errorf("the remote blocks publishers: %s", b.Reason))
+					link.Report(handoff.Publishing, handoff.Blocked, fmt.Errorf("the remote blocks publishers: %s", b.Reason))
 				} else {
-					link.Report(broker.Publishing, broker.BridgeRunning, nil)
+					link.Report(handoff.Publishing, handoff.Running, nil)
 				}
 				checks.Reset(patience)
 			case <-checks.C:

@@ -3,18 +3,17 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/refusal"
-	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 )
 
@@ -23,17 +22,8 @@ const (
 	// declare such a name.
 	BridgePrefix = "amq.bridge."
 
-	maxBridges         = 1000
-	maxBridgeURIs      = 16
-	maxBridgeNameBytes = 200
+	maxBridges = 1000
 )
-
-// BridgeSpec is a bridge as it is defined.
-type BridgeSpec struct {
-	VHost, Name     string
-	URIs            []remote.Address // of one remote broker's nodes, tried in turn
-	Queue, Exchange string           // on the remote: where messages come from, and where they go when due
-}
 
 // bridge holds messages for a remote broker: in a lane of the scheduler until they are due, and then in a queue until
 // the remote has confirmed them. Its exchange and its queue are in no topology, so no client, policy or export meets
@@ -44,14 +34,14 @@ type bridge struct {
 	queue    *queue.Queue
 	link     *BridgeLink // has the definition in force
 	removed  bool        // or on its way to that
+	restored bool        // from a backup, and not to connect until it is put again
 
 	ledger *queue.Ledger
-	held   int64      // by the ledger
-	taken  []Outgoing // what the ledger has delivered in the call that is running
+	held   int64              // by the ledger
+	taken  []handoff.Outgoing // what the ledger has delivered in the call that is running
 	due    chan struct{}
 
 	received, forwarded int64
-	health              bridgeHealth
 }
 
 type bridgeName struct{ vhost, exchange string }
@@ -63,15 +53,15 @@ type bridges struct {
 
 // PutBridge makes a bridge, or gives one another definition and leaves its messages as they are. A URI that names a
 // user and no password keeps the stored one.
-func (b *Broker) PutBridge(ctx context.Context, who *auth.Identity, spec BridgeSpec) (status BridgeStatus, created bool, err error) {
-	if err := cmp.Or(who.NeedTag(auth.Administrator), spec.check()); err != nil {
+func (b *Broker) PutBridge(ctx context.Context, who *auth.Identity, spec handoff.Spec) (status handoff.Status, created bool, err error) {
+	if err := cmp.Or(who.NeedTag(auth.Administrator), spec.Check()); err != nil {
 		return status, false, err
 	}
 	var isNew bool
-	status, err = ask(ctx, b, func(c *core) (BridgeStatus, error) {
+	status, err = ask(ctx, b, func(c *core) (handoff.Status, error) {
 		v, err := c.findVHost(spec.VHost)
 		if err != nil {
-			return BridgeStatus{}, err
+			return handoff.Status{}, err
 		}
 		isNew = v.bridgeAt(BridgePrefix+spec.Name) == nil
 		return v.putBridge(spec)
@@ -79,21 +69,7 @@ func (b *Broker) PutBridge(ctx context.Context, who *auth.Identity, spec BridgeS
 	return status, err == nil && isNew, err
 }
 
-func (s *BridgeSpec) check() error {
-	switch {
-	case s.Name == "" || len(s.Name) > maxBridgeNameBytes || !utf8.ValidString(s.Name) || strings.ContainsFunc(s.Name, unicode.IsControl):
-		return refusal.New(refusal.Invalid, "name: must be from 1 to %d bytes of text, with no control character", maxBridgeNameBytes)
-	case len(s.URIs) == 0 || len(s.URIs) > maxBridgeURIs:
-		return refusal.New(refusal.Invalid, "uri: give from 1 to %d URIs", maxBridgeURIs)
-	case s.Queue == "" || len(s.Queue) > wire.MaxShortString:
-		return refusal.New(refusal.Invalid, "queue: must name the remote queue to consume, in 1 to %d bytes", wire.MaxShortString)
-	case len(s.Exchange) > wire.MaxShortString:
-		return refusal.New(refusal.Invalid, "exchange: is longer than %d bytes", wire.MaxShortString)
-	}
-	return nil
-}
-
-func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
+func (v *vhost) putBridge(spec handoff.Spec) (status handoff.Status, err error) {
 	br := v.bridgeAt(BridgePrefix + spec.Name)
 	var earlier []remote.Address
 	switch {
@@ -112,14 +88,15 @@ func (v *vhost) putBridge(spec BridgeSpec) (status BridgeStatus, err error) {
 	}
 	if br == nil {
 		br = v.addBridge(spec, v.core.queues.Create)
-	} else if !br.record(spec).Equal(br.record(br.link.BridgeSpec)) {
+	} else if br.restored || !br.record(spec).Equal(br.record(br.link.Spec)) {
 		br.define(spec)
 	}
 	v.records.PutBridge(br.record(spec))
+	v.core.tx.Remove(restoredBridgeKey(br.queue.ID()))
 	return br.status(), nil
 }
 
-func (v *vhost) addBridge(spec BridgeSpec, open func(queue.Spec, queue.Rules) *queue.Queue) *bridge {
+func (v *vhost) addBridge(spec handoff.Spec, open func(queue.Spec, queue.Rules) *queue.Queue) *bridge {
 	name := BridgePrefix + spec.Name
 	queueSpec := queue.Spec{VHost: v.name, Name: name, Durable: true}
 	rules, _ := queue.ParseRules(queueSpec) // only arguments can be refused, and it has none
@@ -130,14 +107,18 @@ func (v *vhost) addBridge(spec BridgeSpec, open func(queue.Spec, queue.Rules) *q
 	return br
 }
 
-func (br *bridge) define(spec BridgeSpec) {
-	br.link = &BridgeLink{BridgeSpec: spec, bridge: br}
-	br.health.reset(br.link)
+func (br *bridge) define(spec handoff.Spec) {
+	var earlier *handoff.Health
+	if br.link != nil {
+		earlier = br.link.health
+	}
+	health := handoff.NewHealth(earlier)
+	br.link, br.restored = &BridgeLink{Spec: spec, bridge: br, health: health}, false
 	nudge(br.due)
 	nudge(br.vhost.core.bridges.changed)
 }
 
-func (br *bridge) record(spec BridgeSpec) catalog.Bridge {
+func (br *bridge) record(spec handoff.Spec) catalog.Bridge {
 	record := catalog.Bridge{VHost: spec.VHost, Name: spec.Name, QueueID: br.queue.ID(), Queue: spec.Queue, Exchange: spec.Exchange}
 	for _, address := range spec.URIs {
 		record.URIs = append(record.URIs, address.Reveal())
@@ -148,7 +129,7 @@ func (br *bridge) record(spec BridgeSpec) catalog.Bridge {
 func (c *core) loadBridges() {
 	c.bridges = bridges{byName: map[bridgeName]*bridge{}, changed: make(chan struct{}, 1)}
 	c.tx.Check(catalog.EachBridge(c.tx.Pebble(), func(record catalog.Bridge) error {
-		spec := BridgeSpec{VHost: record.VHost, Name: record.Name, Queue: record.Queue, Exchange: record.Exchange}
+		spec := handoff.Spec{VHost: record.VHost, Name: record.Name, Queue: record.Queue, Exchange: record.Exchange}
 		for _, uri := range record.URIs {
 			address, err := remote.ParseAddress(uri)
 			if err != nil {
@@ -157,10 +138,29 @@ func (c *core) loadBridges() {
 			spec.URIs = append(spec.URIs, address)
 		}
 		v, err := c.findVHost(spec.VHost)
-		if err = cmp.Or(err, spec.check()); err == nil {
-			v.addBridge(spec, func(s queue.Spec, r queue.Rules) *queue.Queue { return c.queues.Restore(record.QueueID, s, r) })
+		if err = cmp.Or(err, spec.Check()); err != nil {
+			return err
 		}
-		return err
+		br := v.addBridge(spec, func(s queue.Spec, r queue.Rules) *queue.Queue { return c.queues.Restore(record.QueueID, s, r) })
+		if _, br.restored = c.tx.Read(restoredBridgeKey(record.QueueID)); br.restored {
+			br.link.health.Report(handoff.Consuming, handoff.Down, errRestored, timeOf(c.now))
+		}
+		return nil
+	}))
+}
+
+var errRestored = errors.New("it was restored from a backup, and connects only once it is added again")
+
+func restoredBridgeKey(queueID uint64) []byte {
+	return store.AppendUints(store.Meta.Key(nil, "restored bridge"), queueID)
+}
+
+// holdBridges keeps the bridges of a restored folder from connecting. It may be a rehearsal, which must not take the
+// remote's messages, nor send it old ones.
+func holdBridges(tx *store.Tx) {
+	tx.Check(catalog.EachBridge(tx.Pebble(), func(record catalog.Bridge) error {
+		tx.Put(restoredBridgeKey(record.QueueID), nil)
+		return nil
 	}))
 }
 

@@ -5,36 +5,29 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/message"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
 )
 
-// The headers that a bridge adds to a message.
-const (
-	HeaderBridgeID       = "x-bridge-id"       // stays the same whenever the message is sent again
-	HeaderBridgeRefusals = "x-bridge-refusals" // how often the remote has refused it so far
-	HeaderBridgeError    = "x-bridge-error"    // why it is parked
-	HeaderBridgeRounds   = "x-bridge-rounds"   // how often in a row it has come from a bridge with no new delay
-)
-
-// MaxBridgeRounds ends a cycle through several bridges, in which a message goes round at once since its delay is spent.
-// A consumer that publishes its delivery again, with no delay, looks the same, so the limit leaves room for retries.
-const MaxBridgeRounds = 100
-
 // BridgeLink is one definition of a bridge, for the service that talks to its remote broker. A changed definition has
 // a new link, which may be used once the old one is released.
 type BridgeLink struct {
-	BridgeSpec
+	handoff.Spec
+	health *handoff.Health
 	bridge *bridge
 	broker *Broker
 }
 
-// BridgeLinks returns a link for each bridge, and a channel that signals when that set may have changed. It is for one
-// caller at a time.
+// BridgeLinks returns a link for each bridge that may connect, and a channel that signals when that set may have changed.
+// It is for one caller at a time.
 func (b *Broker) BridgeLinks(ctx context.Context) (links []*BridgeLink, changed <-chan struct{}, err error) {
 	links, err = ask(ctx, b, func(c *core) (all []*BridgeLink, _ error) {
 		for _, br := range c.sortedBridges() {
+			if br.restored {
+				continue
+			}
 			if br.link.broker == nil {
 				br.link.broker = b
 			}
@@ -45,17 +38,9 @@ func (b *Broker) BridgeLinks(ctx context.Context) (links []*BridgeLink, changed 
 	return links, b.core.bridges.changed, err
 }
 
-// Fault is why a bridged message cannot go on. The zero value is none.
-type Fault struct {
-	Reason scheduler.Reason
-	Detail string
-}
-
-// Incoming is a message from the remote queue, with well-formed properties and sorted headers.
-type Incoming struct {
-	Message message.Message
-	Fault   Fault // if it is to be parked at once
-	Rounds  int32 // for HeaderBridgeRounds, unless it has a new delay; 0 if it has crossed no bridge
+// Report sets the state of one side. A cause that is not nil becomes the bridge's last error.
+func (l *BridgeLink) Report(side handoff.Side, state handoff.State, cause error) {
+	l.health.Report(side, state, cause, l.broker.now())
 }
 
 // ErrBridgePaused is what Accept returns while an alarm blocks publishers, of which a bridge is one. It has stored nothing.
@@ -65,7 +50,7 @@ var ErrBridgePaused = errors.New("an alarm blocks publishers")
 func (l *BridgeLink) Unblocked() <-chan struct{} { return l.broker.Unblocked() }
 
 // Accept takes messages over, and returns nil once all are on disk: pending, due or parked.
-func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
+func (l *BridgeLink) Accept(ctx context.Context, batch []handoff.Incoming) error {
 	br, name := l.bridge, []byte(BridgePrefix+l.Name)
 	if l.broker.Blocked() != nil {
 		return ErrBridgePaused
@@ -95,7 +80,7 @@ func (l *BridgeLink) Accept(ctx context.Context, batch []Incoming) error {
 	})
 }
 
-func (br *bridge) accept(in *Incoming) {
+func (br *bridge) accept(in *handoff.Incoming) {
 	v, c, m := br.vhost, br.vhost.core, &in.Message
 	br.received++
 	c.counters.Published++
@@ -109,7 +94,7 @@ func (br *bridge) accept(in *Incoming) {
 		err = v.checkDisplaced(new(scheduler.Displaced))
 	}
 	if err != nil {
-		br.park(m, Fault{scheduler.BadDelay, err.Error()})
+		br.park(m, handoff.Fault{Reason: scheduler.BadDelay, Detail: err.Error()})
 		return
 	}
 	if c.timing.HasHeaders {
@@ -118,27 +103,27 @@ func (br *bridge) accept(in *Incoming) {
 	switch {
 	case len(c.routes.Held) > 0:
 		v.hold(m)
-	case in.Rounds > MaxBridgeRounds:
-		br.park(m, Fault{scheduler.BridgeLoop, fmt.Sprintf("it has come back to a bridge more than %d times in a row with no new delay", MaxBridgeRounds)})
+	case in.Rounds > handoff.MaxRounds:
+		br.park(m, handoff.Fault{Reason: scheduler.BridgeLoop, Detail: fmt.Sprintf("it has come back to a bridge more than %d times in a row with no new delay", handoff.MaxRounds)})
 	case in.Rounds > 0:
-		m.SetHeader(HeaderBridgeRounds, wire.Int32(in.Rounds))
+		m.SetHeader(handoff.HeaderRounds, wire.Int32(in.Rounds))
 		fallthrough
 	default:
 		br.enqueue(*m)
 	}
 }
 
-func (br *bridge) park(m *message.Message, f Fault) {
-	br.health.noteError("parked a message: "+f.Detail, timeOf(br.vhost.core.now))
-	m.SetHeader(HeaderBridgeError, wire.String(f.Detail))
+func (br *bridge) park(m *message.Message, f handoff.Fault) {
+	br.link.health.NoteError("parked a message: "+f.Detail, timeOf(br.vhost.core.now))
+	m.SetHeader(handoff.HeaderError, wire.String(f.Detail))
 	br.vhost.park(br.entrance.Name(), f.Reason, "", m)
 }
 
 // enqueue puts a message in line for the remote. It gets its id here, in the batch that must be synced before it is
 // first sent.
 func (br *bridge) enqueue(m message.Message) {
-	if _, has := m.Properties.Headers().Get(HeaderBridgeID); !has {
-		m.SetHeader(HeaderBridgeID, wire.String(randomName("")))
+	if _, has := m.Properties.Headers().Get(handoff.HeaderID); !has {
+		m.SetHeader(handoff.HeaderID, wire.String(randomName("")))
 	}
 	if br.queue.Keep(&m); br.queue.Ready() == 1 {
 		nudge(br.due)
@@ -162,7 +147,7 @@ func (v *vhost) replayToBridge(exchangeName string, m *message.Message) bool {
 		return false
 	}
 	fresh := *m
-	fields.Headers = fields.Headers.Without(HeaderBridgeError, HeaderBridgeRefusals)
+	fields.Headers = fields.Headers.Without(handoff.HeaderError, handoff.HeaderRefusals)
 	fresh.Properties = fields.Append(nil)
 	return v.toBridge(exchangeName, &fresh)
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -26,26 +26,13 @@ const (
 	firstRetryMs = 500
 )
 
-// Outgoing is a due message that has been taken to be sent. It stays in the bridge's queue until its Verdict.
-type Outgoing struct {
-	Message message.Message // with its Body; its memory must not be written to
-	tag     uint64
-}
-
-// Verdict is what the remote made of a message. Without a Fault, it has confirmed it.
-type Verdict struct {
-	Outgoing *Outgoing
-	Fault    Fault
-	Passing  bool // the fault may pass, so the message is sent a few more times before it is parked
-}
-
 // Due signals that Take may have something.
 func (l *BridgeLink) Due() <-chan struct{} { return l.bridge.due }
 
 // Take returns the next due messages, in order, once they are on disk. After an error, Release must follow.
-func (l *BridgeLink) Take(ctx context.Context) ([]Outgoing, error) {
+func (l *BridgeLink) Take(ctx context.Context) ([]handoff.Outgoing, error) {
 	var more bool
-	taken, err := ask(ctx, l.broker, func(c *core) ([]Outgoing, error) {
+	taken, err := ask(ctx, l.broker, func(c *core) ([]handoff.Outgoing, error) {
 		if l.bridge.removed {
 			return nil, l.bridge.errRemoved()
 		}
@@ -66,8 +53,8 @@ func (l *BridgeLink) Take(ctx context.Context) ([]Outgoing, error) {
 	return taken, err
 }
 
-func (br *bridge) take() (taken []Outgoing) {
-	br.taken = make([]Outgoing, 0, min(takeMessages, br.queue.Ready()))
+func (br *bridge) take() (taken []handoff.Outgoing) {
+	br.taken = make([]handoff.Outgoing, 0, min(takeMessages, br.queue.Ready()))
 	for bytes := takeBytes; len(br.taken) < takeMessages && bytes > 0 && !br.vhost.core.tx.Spent(); {
 		if found, _ := br.queue.Get(br.ledger, false); !found {
 			break
@@ -80,7 +67,7 @@ func (br *bridge) take() (taken []Outgoing) {
 }
 
 // Settle takes verdicts over, and does not wait for them to be stored: one that a crash loses only causes a repeat.
-func (l *BridgeLink) Settle(verdicts []Verdict) {
+func (l *BridgeLink) Settle(verdicts []handoff.Verdict) {
 	br := l.bridge
 	l.broker.send(arrival{call: &call{done: make(chan struct{}), run: func(c *core) error {
 		for ; len(verdicts) > 0 && !br.removed; verdicts = verdicts[1:] {
@@ -93,8 +80,8 @@ func (l *BridgeLink) Settle(verdicts []Verdict) {
 	}}})
 }
 
-func (br *bridge) settle(v *Verdict) {
-	if !br.forget(v.Outgoing.tag) {
+func (br *bridge) settle(v *handoff.Verdict) {
+	if !br.forget(v.Outgoing.Tag) {
 		return
 	}
 	if v.Fault.Reason == 0 {
@@ -102,15 +89,15 @@ func (br *bridge) settle(v *Verdict) {
 		return
 	}
 	c, m := br.vhost.core, v.Outgoing.Message
-	header, _ := m.Properties.Headers().Get(HeaderBridgeRefusals)
+	header, _ := m.Properties.Headers().Get(handoff.HeaderRefusals)
 	refusals, _ := header.Int()
 	switch refusals = max(refusals, 0); {
 	case !v.Passing:
 		br.park(&m, v.Fault)
 	case refusals >= maxRefusals-1:
-		br.park(&m, Fault{v.Fault.Reason, fmt.Sprintf("refused %d times: %s", maxRefusals, v.Fault.Detail)})
+		br.park(&m, handoff.Fault{Reason: v.Fault.Reason, Detail: fmt.Sprintf("refused %d times: %s", maxRefusals, v.Fault.Detail)})
 	default: // it waits in the wheel, where it holds up no other
-		m.SetHeader(HeaderBridgeRefusals, wire.Int32(int32(refusals+1)))
+		m.SetHeader(handoff.HeaderRefusals, wire.Int32(int32(refusals+1)))
 		c.scheduler.Schedule(c.scheduler.Lane(br.vhost.name, br.entrance.Name()), c.stamp+firstRetryMs<<refusals, &m)
 	}
 }
@@ -147,7 +134,7 @@ func (br *bridge) release() {
 
 // Deliver takes a message from the bridge's queue, for take.
 func (br *bridge) Deliver(d *queue.Delivery) {
-	o := Outgoing{tag: d.Tag}
+	o := handoff.Outgoing{Tag: d.Tag}
 	if br.vhost.core.tx.Check(o.Message.Decode(d.Record)) && o.Message.BodyRef != 0 {
 		o.Message.Body = d.Body
 	}

@@ -66,7 +66,7 @@ func (br *bridge) beginRemoval(leftovers Leftovers) error {
 func (br *bridge) parkWaiting() bool {
 	for _, o := range br.take() {
 		br.vhost.park(br.entrance.Name(), scheduler.NoExchange, "", &o.Message)
-		br.forget(o.tag)
+		br.forget(o.Tag)
 	}
 	return br.queue.Ready() == 0
 }
@@ -76,6 +76,7 @@ func (br *bridge) remove() {
 	br.removed = true
 	br.queue.Delete()
 	v.records.RemoveBridge(br.link.Name)
+	v.core.tx.Remove(restoredBridgeKey(br.queue.ID()))
 	delete(v.core.bridges.byName, bridgeName{v.name, br.entrance.Name()})
 	nudge(v.core.bridges.changed)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/policy"
@@ -77,7 +78,7 @@ func (d desk) fillDefinitions() {
 		return d.broker.PutPolicy(ctx, auth.System, policy.Policy{VHost: catalog.DefaultVHost, Name: "short", Pattern: "^q$", Priority: 3, Definition: simArgs("max-length", 99)})
 	})
 	answer(d, func(ctx context.Context) (BridgeStatus, error) {
-		status, _, err := d.broker.PutBridge(ctx, auth.System, BridgeSpec{VHost: "shop", Name: "old", URIs: []remote.Address{address}, Queue: "in", Exchange: "out"})
+		status, _, err := d.broker.PutBridge(ctx, auth.System, handoff.Spec{VHost: "shop", Name: "old", URIs: []remote.Address{address}, Queue: "in", Exchange: "out"})
 		return status, err
 	})
 }

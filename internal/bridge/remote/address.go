@@ -7,8 +7,8 @@
 package remote
 
 import (
+	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,6 +20,8 @@ import (
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/pemfile"
 )
 
 const maxAddressBytes = 8 << 10
@@ -139,16 +141,18 @@ func (a Address) tlsConfig() (*tls.Config, error) {
 	config := &tls.Config{ServerName: a.uri.ServerName, MinVersion: tls.VersionTLS12}
 	if a.uri.CACertFile != "" {
 		pem, err := os.ReadFile(a.uri.CACertFile)
+		if err == nil {
+			config.RootCAs, err = pemfile.Authorities(pem)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cacertfile: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("cacertfile: %s has no certificate in PEM form", a.uri.CACertFile)
-		}
 	}
 	if a.uri.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(a.uri.CertFile, a.uri.KeyFile)
-		if err != nil {
+		cert, certErr := os.ReadFile(a.uri.CertFile)
+		key, keyErr := os.ReadFile(a.uri.KeyFile)
+		pair, err := pemfile.KeyPair(cert, key)
+		if err = cmp.Or(certErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("certfile and keyfile: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -48,6 +47,9 @@ func Dial(ctx context.Context, a Address, name string) (*Conn, error) {
 	if err != nil {
 		err = c.Explain(err)
 		s.cut(err)
+		if refused, ok := errors.AsType[*Refusal](err); ok && refused.Code == amqp.AccessRefused {
+			return nil, errors.New("the remote refused the login")
+		}
 		return nil, err
 	}
 	s.link.limitSilence(missedHeartbeats * c.Config.Heartbeat)
@@ -118,9 +120,9 @@ func (c *Conn) Explain(err error) error {
 	switch {
 	case ok && exception.Server:
 		return &Refusal{exception.Code, exception.Reason}
-	case ok && exception.Code == amqp.AccessRefused && !errors.Is(cause, os.ErrDeadlineExceeded):
-		return errors.New("the remote refused the login: " + exception.Reason) // which it does by hanging up
-	case errors.Is(cause, io.EOF):
+	case errors.Is(err, amqp.ErrSASL):
+		return errors.New("the remote does not offer that auth_mechanism")
+	case errors.Is(cause, io.EOF): // which amqp091-go takes for a refusal, if it comes in the handshake
 		return errors.New("the remote closed the connection")
 	case cause != nil && !errors.Is(cause, net.ErrClosed):
 		return cause

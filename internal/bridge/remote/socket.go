@@ -28,7 +28,8 @@ const (
 )
 
 // socket lies between amqp091-go and the network, and carries properties past it: it takes them out of each content
-// header that comes in, and puts them into each that goes out. Every other frame passes untouched.
+// header that comes in, and puts them into each that goes out. It also adds to the login a capability that
+// amqp091-go does not let its users set. Every other frame passes untouched.
 //
 // amqp091-go turns properties into a struct and maps. That loses a priority of 0, empty strings, the cluster-id and the
 // order of fields, and it drops the connection over a table that is nested deep or has many items, so that one such
@@ -121,6 +122,24 @@ func (s *socket) check(err error) error {
 func frameSize(head []byte) int { return wire.FrameOverhead + int(binary.BigEndian.Uint32(head[3:])) }
 
 func isHeader(head []byte) bool { return wire.FrameType(head[0]) == wire.FrameHeader }
+
+// isRewritten picks the outgoing frames that may change: content headers, and the methods of the connection itself.
+func isRewritten(head []byte) bool {
+	return isHeader(head) || wire.FrameType(head[0]) == wire.FrameMethod && binary.BigEndian.Uint16(head[1:]) == 0
+}
+
+// askForReason has a login ask to be told of its refusal. Otherwise RabbitMQ hangs up after 3 s, as a broken link would.
+func askForReason(frame []byte) []byte {
+	method, _ := wire.DecodeMethod(frame[wire.FrameHeadSize : len(frame)-1]) // amqp091-go has made it
+	login, ok := method.(*wire.ConnectionStartOk)
+	if !ok {
+		return frame
+	}
+	given, _ := login.ClientProperties.Get("capabilities")
+	capabilities := wire.Table(given.Data).With("authentication_failure_close", wire.Bool(true))
+	login.ClientProperties = login.ClientProperties.With("capabilities", wire.Nested(capabilities))
+	return wire.AppendMethod(nil, 0, login)
+}
 
 // appendHeader appends a content header that is like a whole frame, but has other properties. It also returns the old.
 func appendHeader(dst, frame []byte, p wire.Properties) ([]byte, wire.ContentHeader, error) {
@@ -219,7 +238,7 @@ func (s *socket) Write(p []byte) (n int, err error) {
 	return n, s.check(err)
 }
 
-// gather collects the head of a frame, or the whole of a content header, and writes that once it is complete.
+// gather collects the head of a frame, or the whole of one that may change, and writes that once it is complete.
 func (s *socket) gather(p []byte) (taken int, err error) {
 	want := wire.FrameHeadSize
 	if len(s.gathered) >= want {
@@ -229,12 +248,14 @@ func (s *socket) gather(p []byte) (taken int, err error) {
 	s.gathered = append(s.gathered, p[:taken]...)
 	piece := s.gathered
 	switch {
-	case len(piece) < want || isHeader(piece) && want == wire.FrameHeadSize:
+	case len(piece) < want || isRewritten(piece) && want == wire.FrameHeadSize:
 		return taken, nil
 	case isHeader(piece):
 		if piece, _, err = appendHeader(s.out.AvailableBuffer(), piece, s.next); err != nil {
 			return taken, err
 		}
+	case isRewritten(piece):
+		piece = askForReason(piece)
 	default:
 		s.passingOut = frameSize(piece) - len(piece)
 	}

@@ -1,0 +1,61 @@
+package bridge
+
+import (
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/bridge/handoff"
+	"github.com/duemq/duemq/internal/message"
+	"github.com/duemq/duemq/internal/wire"
+	"github.com/duemq/duemq/scheduler"
+)
+
+const (
+	headerProperties    = "x-bridge-properties"
+	headerRedelivered   = "x-bridge-redelivered"
+	headerDeliveryCount = "x-delivery-count"
+)
+
+var (
+	// ownHeaders are left from an earlier crossing if a consumer has published its delivery again, as a new message.
+	ownHeaders = []string{handoff.HeaderID, handoff.HeaderRefusals, handoff.HeaderError, handoff.HeaderRounds, headerRedelivered}
+	// redeliveryHeaders are what a quorum queue adds to a redelivery. They tell of the bridge, not of the message.
+	redeliveryHeaders = []string{headerDeliveryCount, "x-acquired-count"}
+)
+
+// admit readies a delivery for the broker. What the remote has let through, such as a user-id or a large body, is not
+// judged again.
+func admit(d *amqp.Delivery, properties wire.Properties, target string) handoff.Incoming {
+	in := handoff.Incoming{Message: message.Message{RoutingKey: []byte(d.RoutingKey), Properties: properties, Body: d.Body, BodySize: len(d.Body)}}
+	var fields wire.Fields
+	err := properties.Parse(&fields)
+	sent := fields.Headers
+	if err == nil {
+		fields.Headers, err = sent.Normalize()
+	}
+	if err != nil {
+		in.Message.Properties = nil
+		in.Message.SetHeader(headerProperties, wire.Bytes(properties))
+		in.Fault = handoff.Fault{Reason: scheduler.BadProperties, Detail: err.Error()}
+		return in
+	}
+	if _, crossed := sent.Get(handoff.HeaderID); crossed {
+		header, _ := sent.Get(handoff.HeaderRounds)
+		rounds, _ := header.Int()
+		in.Rounds = int32(min(max(rounds, 0), handoff.MaxRounds)) + 1
+		if d.Exchange == target {
+			in.Fault = handoff.Fault{Reason: scheduler.BridgeLoop, Detail: fmt.Sprintf("the remote exchange '%s' leads back to the bridge's own queue", target)}
+		}
+	}
+	if fields.Headers = fields.Headers.Without(ownHeaders...); d.Redelivered {
+		// It may be a copy whose ack was lost. It cannot get that one's id: it may as well be a new message with the same
+		// bytes, which a consumer would then drop.
+		fields.Headers = fields.Headers.Without(redeliveryHeaders...).With(headerRedelivered, wire.Bool(true))
+		fields.Present |= wire.HasHeaders
+	}
+	if string(fields.Headers) != string(sent) {
+		in.Message.Properties = fields.Append(nil)
+	}
+	return in
+}
