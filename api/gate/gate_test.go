@@ -26,11 +26,28 @@ func TestLoopbackNeedsBothThePeerAndTheHostAndNoProxy(t *testing.T) {
 		{"127.0.0.1:1", "localhost", "X-Forwarded-For", false},
 		{"127.0.0.1:1", "localhost", "X-Real-IP", false},
 		{"127.0.0.1:1", "localhost", "Forwarded", false},
+		{"127.0.0.1:1", "localhost", "Via", false},
+		{"127.0.0.1:1", "localhost", "X-Forwarded-Proto", false},
 	} {
 		r := httptest.NewRequest(http.MethodGet, "/", nil)
 		r.RemoteAddr, r.Host = tc.peer, tc.host
 		if r.Header.Set(tc.header, "192.0.2.1"); IsLoopback(r) != tc.want {
 			t.Errorf("%+v: got %v", tc, !tc.want)
+		}
+	}
+}
+
+func TestARequestAsNginxPassesItOnIsNotLocalEvenAfterAnotherHop(t *testing.T) {
+	for minor, want := range map[int]bool{0: false, 1: true} {
+		r := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:15672/", nil)
+		r.RemoteAddr, r.ProtoMinor = "127.0.0.1:1", minor
+		local := !want
+		Protect(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			r.ProtoMinor = 1
+			local = IsLoopback(r)
+		})).ServeHTTP(httptest.NewRecorder(), r)
+		if local != want {
+			t.Errorf("HTTP/1.%d: got %v", minor, local)
 		}
 	}
 }

@@ -38,7 +38,7 @@ func TestACertificateFromTheAuthorityLogsInItsUserOverAMQP(t *testing.T) {
 		t.Error("ann's certificate does not log in")
 	}
 	for what, c := range map[string]*credential{
-		"no certificate": nil, "the name of no user": term.issue("bob", authority), "another authority": term.issue("ann", term.issue("other", nil)),
+		"no certificate": nil, "another authority": term.issue("ann", term.issue("other", nil)),
 	} {
 		if logsIn(c) {
 			t.Errorf("a client with %s logs in", what)

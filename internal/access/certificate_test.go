@@ -55,7 +55,7 @@ func TestOnlyAVerifiedCertificateLogsInAndOnlyAsItsCommonName(t *testing.T) {
 	l := r.dialWithCertificate("sensor", true)
 	r.expect(l.open(sasl("EXTERNAL", "owner"), shop), "")
 	r.expect(l.try(publish("amq.direct")), onExchange(write, "amq.direct").refusal("sensor"))
-	for _, l := range []*line{r.dialWithCertificate("sensor", false), r.dialWithCertificate("nobody", true), r.dial()} {
+	for _, l := range []*line{r.dialWithCertificate("sensor", false), r.dialWithCertificate("nobody", true), r.dialWithCertificate("owner", true), r.dial()} {
 		if got := l.open(sasl("EXTERNAL", "sensor"), shop); !strings.HasPrefix(got, "ACCESS_REFUSED") {
 			t.Errorf("got %q", got)
 		}

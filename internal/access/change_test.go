@@ -108,6 +108,23 @@ func TestTheFirstUserTakesThePlaceOfGuestAndOfNobodyElse(t *testing.T) {
 	}
 }
 
+func TestAFirstUserWhoIsNamedLateReplacesGuestWhileItsPasswordIsPublic(t *testing.T) {
+	r := newRig(t)
+	r.must(r.start("root", passwordOf("root")))
+	r.send(auth.Guest, "GET /v1/stats", "").is(401)
+	r.send("root", "GET /api/users", "").is(200, "owner")
+
+	_, err := r.broker().PutUser(t.Context(), auth.System, auth.NewGuest())
+	r.must(err)
+	r.must(r.start("owner", "another"))
+	r.send(auth.Guest, "GET /api/whoami", "").is(401)
+	r.send("owner", "GET /api/whoami", "").is(200)
+
+	r.addUser(auth.Guest, auth.Administrator) // on purpose, with a hash of its own
+	r.must(r.start("ann", "x"))
+	r.send(auth.Guest, "GET /api/users", "").is(200).lacks(`"ann"`)
+}
+
 func TestGuestNeedsALoopbackHostNameAndOthersDoNot(t *testing.T) {
 	r := newRig(t)
 	for user, want := range map[string]int{auth.Guest: 401, "owner": 200} {
@@ -116,6 +133,15 @@ func TestGuestNeedsALoopbackHostNameAndOthersDoNot(t *testing.T) {
 		request.Host = "broker.example.com"
 		r.do(request).is(want)
 	}
+}
+
+func TestOnlyAGuestFromElsewhereIsToldWhereGuestWorks(t *testing.T) {
+	r := newRig(t)
+	request := r.request("", "GET /v1/stats", "")
+	request.SetBasicAuth(auth.Guest, "wrong")
+	r.do(request).is(401).lacks("own machine")
+	request.Header.Set("Via", "1.1 proxy")
+	r.do(request).is(401, "own machine")
 }
 
 func TestNoSecretReachesTheLogOrAnAnswer(t *testing.T) {

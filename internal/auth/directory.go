@@ -39,6 +39,12 @@ func (d *Directory) Find(name string) *Identity {
 	return who
 }
 
+// HasPublicGuest reports whether guest is still as NewGuest made it.
+func (d *Directory) HasPublicGuest() bool {
+	guest := d.Find(Guest)
+	return guest != nil && guest.password.encoded == NewGuest().PasswordHash
+}
+
 // Put adds a user who has passed Check, or replaces one's tags and password.
 func (d *Directory) Put(u User) (created bool) {
 	u.Algorithm = cmp.Or(u.Algorithm, SHA256)

@@ -16,6 +16,8 @@ const (
 	patience = 30 * time.Second
 	// rememberedLogins is the size of the table of passwords and the sources from which they have worked.
 	rememberedLogins = 1 << 14
+	// maxMisses is how many recent wrong guesses from a source cost its right password the way past the line.
+	maxMisses = 16
 )
 
 var errBusy = refusal.New(refusal.Unavailable, "too many logins are waiting; try again")
@@ -29,7 +31,7 @@ type claimant struct {
 }
 
 // guard slows guessing, and shares out the one slow hash that may run at a time. It never bars a name: failures delay
-// only attempts from their own source, and of those none that has worked from there before.
+// only attempts from their own source, and one that has worked from there before only if the failures are many.
 type guard struct {
 	failurePause time.Duration
 	claimants    turns[claimant]
@@ -38,26 +40,42 @@ type guard struct {
 
 	seed maphash.Seed
 	// Two logins that share a slot push each other out, which costs them their turn but no slow hash.
-	remembered [rememberedLogins]atomic.Uint64
+	remembered [rememberedLogins]memory
+}
+
+// memory is a password that has worked from a source.
+type memory struct {
+	mark   atomic.Uint64
+	misses atomic.Int32
 }
 
 func (g *guard) init(failurePause time.Duration) {
 	g.failurePause, g.seed = failurePause, maphash.MakeSeed()
 }
 
-func (g *guard) slot(p *password, from source) (*atomic.Uint64, uint64) {
+func (g *guard) slot(p *password, from source) (*memory, uint64) {
 	mark := maphash.Comparable(g.seed, claimant{p.stamp, from})
 	return &g.remembered[mark%rememberedLogins], mark
 }
 
 func (g *guard) remember(p *password, from source) {
 	slot, mark := g.slot(p, from)
-	slot.Store(mark)
+	slot.mark.Store(mark)
 }
 
-func (g *guard) knows(p *password, from source) bool {
+// recognises reports whether a password has worked from a source before. It answers at once, which behind a proxy would
+// let a stranger guess without limit, so it looks at no more wrong ones than a line would.
+func (g *guard) recognises(p *password, plain string, from source) bool {
 	slot, mark := g.slot(p, from)
-	return slot.Load() == mark
+	if slot.mark.Load() != mark || slot.misses.Load() >= maxMisses {
+		return false
+	}
+	if p.isProven(plain) {
+		return true
+	}
+	slot.misses.Add(1)
+	time.AfterFunc(maxMisses*g.failurePause, func() { slot.misses.Add(-1) })
+	return false
 }
 
 // pause does not end with the client's connection, or hanging up would buy the next guess.

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // Tag is a role, with RabbitMQ's name and meaning.
@@ -137,7 +138,7 @@ func (i *Identity) Need(r Right, kind, vhost, name string) error {
 
 func resourceName(name string) string {
 	if name == "" {
-		return "amq.default"
+		return wire.DefaultExchange
 	}
 	return name
 }

@@ -12,7 +12,7 @@ import (
 // Attempt is what a client offers in order to log in.
 type Attempt struct {
 	User, Password string
-	// Certified says that a verified client certificate names the user, who then needs no password.
+	// Certified says that a verified client certificate names the user, which is enough for one who has no password.
 	Certified bool
 	Peer      string // IP:PORT
 	// Relayed says that a peer on loopback may be acting for somebody elsewhere, as a proxy or a browser can.
@@ -56,7 +56,7 @@ func (p *password) isProven(plain string) bool {
 // A password that has worked from the same address before takes no lock and allocates nothing.
 func (d *Directory) Login(ctx context.Context, a Attempt) (*Identity, error) {
 	from := sourceOf(a.Peer)
-	if who, _ := d.candidate(a); who != nil && (a.Certified || d.knows(who.password, from) && who.password.isProven(a.Password)) {
+	if who, _ := d.candidate(a); who != nil && (a.Certified || d.recognises(who.password, a.Password, from)) {
 		return who, nil
 	}
 	return d.judge(ctx, a, from)
@@ -82,6 +82,9 @@ func (d *Directory) candidate(a Attempt) (who *Identity, reason string) {
 		return nil, "unknown user" // the name may be a password in the wrong field
 	case a.User == Guest && (a.Relayed || !IsLoopback(a.Peer)):
 		return nil, "guest may log in only from loopback, and over HTTP only under a loopback host name and through no proxy"
+	case a.Certified && who.password.encoded != "":
+		// An authority that is trusted to let machines connect may well issue a certificate to "admin".
+		return nil, "user '" + who.name + "' has a password, so a certificate alone does not log them in"
 	default:
 		return who, ""
 	}
@@ -145,6 +148,11 @@ func (d *Directory) HashPassword(ctx context.Context, plain string) (encoded, al
 	}
 	err = d.slowly(ctx, source{}, func() { encoded = slowHash(plain, d.hashRounds) })
 	return encoded, PBKDF2, err
+}
+
+// Fingerprint stands for a text that holds passwords, and is as slow to guess from as their hashes are.
+func (d *Directory) Fingerprint(text string) []byte {
+	return (&hash{rounds: d.hashRounds, salt: []byte("duemq fingerprint")}).of(text)
 }
 
 // sourceOf takes an IPv6 network for one source, since one machine may have all of its addresses.

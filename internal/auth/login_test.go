@@ -46,6 +46,7 @@ func TestWhoMayLogIn(t *testing.T) {
 		{User: "ann", Password: "Right", Peer: home}:                           false,
 		{User: "Ann", Password: "right", Peer: home}:                           false,
 		{User: "certified", Certified: true, Peer: home}:                       true,
+		{User: "ann", Certified: true, Peer: home}:                             false,
 		{User: "certified", Peer: home}:                                        false,
 		{User: "certified", Password: "x", Peer: home}:                         false,
 		{User: "nobody", Certified: true, Peer: home}:                          false,
@@ -190,6 +191,37 @@ func TestARightGuessGetsNoQuickerAnswerThanAWrongOne(t *testing.T) {
 		if !works(d, Attempt{User: "ann", Password: "right", Peer: stranger}) || time.Since(start) < time.Second {
 			t.Error("it failed, or did not wait its turn")
 		}
+	})
+}
+
+func TestAStrangerAtTheUsersOwnAddressCannotGuessQuicklyByHangingUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := newDirectory(time.Second)
+		right := Attempt{User: "ann", Password: "right", Peer: home}
+		works(d, right)
+		go works(d, Attempt{User: "ann", Password: "guess", Peer: home})
+		synctest.Wait()
+		answeredAtOnce := func(password string) bool {
+			ctx, hangUp := context.WithTimeout(t.Context(), time.Millisecond)
+			defer hangUp()
+			_, err := d.Login(ctx, Attempt{User: "ann", Password: password, Peer: home})
+			return err == nil
+		}
+		for range maxMisses {
+			answeredAtOnce("guess")
+		}
+		if answeredAtOnce("right") {
+			t.Error("the right guess stands out among many wrong ones")
+		}
+		if !works(d, right) {
+			t.Error("the user is locked out")
+		}
+		time.Sleep(maxMisses * time.Second)
+		go works(d, Attempt{User: "ann", Password: "guess", Peer: home})
+		if synctest.Wait(); !answeredAtOnce("right") {
+			t.Error("old guesses still hold the user up")
+		}
+		time.Sleep(time.Second)
 	})
 }
 

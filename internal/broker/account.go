@@ -2,13 +2,11 @@ package broker
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/refusal"
 )
-
-// accounts are changed only by the loop, and read by any goroutine.
-type accounts = *auth.Directory
 
 // Login returns the user whom an attempt proves, without the loop. See auth.Directory.Login for its errors.
 func (b *Broker) Login(ctx context.Context, a auth.Attempt) (*auth.Identity, error) {
@@ -19,6 +17,9 @@ func (b *Broker) Login(ctx context.Context, a auth.Attempt) (*auth.Identity, err
 func (b *Broker) Resume(a auth.Attempt, stamp string) (*auth.Identity, error) {
 	return b.core.accounts.Resume(a, stamp)
 }
+
+// HasPublicGuest reports whether the built-in guest is there with its well-known password.
+func (b *Broker) HasPublicGuest() bool { return b.core.accounts.HasPublicGuest() }
 
 // HashPassword makes the PasswordHash and Algorithm of an auth.User. It is slow, and leaves the loop alone.
 func (b *Broker) HashPassword(ctx context.Context, who *auth.Identity, plain string) (hash, algorithm string, err error) {
@@ -46,7 +47,7 @@ func (b *Broker) Permissions(_ context.Context, who *auth.Identity) ([]auth.Perm
 
 // PutUser makes a user, or replaces one's tags and password. Their permissions and connections stay.
 func (b *Broker) PutUser(ctx context.Context, who *auth.Identity, u auth.User) (created bool, err error) {
-	return b.changeAccounts(ctx, who, []any{"change", "put user", "user", u.Name, "tags", u.Tags}, func(c *core) (bool, error) {
+	return b.changeAccounts(ctx, who, changeOf("put user", u.Name, slog.Any("tags", u.Tags)), func(c *core) (bool, error) {
 		if err := u.Check(); err != nil {
 			return false, err
 		}
@@ -56,7 +57,7 @@ func (b *Broker) PutUser(ctx context.Context, who *auth.Identity, u auth.User) (
 
 // SetTags replaces a user's tags, and keeps their password.
 func (b *Broker) SetTags(ctx context.Context, who *auth.Identity, name string, tags []auth.Tag) error {
-	_, err := b.changeAccounts(ctx, who, []any{"change", "set tags", "user", name, "tags", tags}, func(c *core) (bool, error) {
+	_, err := b.changeAccounts(ctx, who, changeOf("set tags", name, slog.Any("tags", tags)), func(c *core) (bool, error) {
 		user, err := c.findUser(name)
 		if err != nil {
 			return false, err
@@ -73,7 +74,7 @@ func (b *Broker) SetTags(ctx context.Context, who *auth.Identity, name string, t
 
 // DeleteUser removes a user with their permissions, and closes their connections.
 func (b *Broker) DeleteUser(ctx context.Context, who *auth.Identity, name string) error {
-	_, err := b.changeAccounts(ctx, who, []any{"change", "delete user", "user", name}, func(c *core) (bool, error) {
+	_, err := b.changeAccounts(ctx, who, changeOf("delete user", name), func(c *core) (bool, error) {
 		user, err := c.findUser(name)
 		if err == nil {
 			c.deleteUser(user)
@@ -92,7 +93,8 @@ func (b *Broker) PutPermission(ctx context.Context, who *auth.Identity, p auth.P
 	if err != nil {
 		return false, err
 	}
-	what := []any{"change", "put permission", "user", p.User, "vhost", p.VHost, "configure", p.Configure, "write", p.Write, "read", p.Read}
+	what := changeOf("put permission", p.User,
+		slog.String("vhost", p.VHost), slog.String("configure", p.Configure), slog.String("write", p.Write), slog.String("read", p.Read))
 	return b.changeAccounts(ctx, who, what, func(c *core) (bool, error) {
 		if _, err := c.findUser(p.User); err != nil {
 			return false, err
@@ -106,7 +108,7 @@ func (b *Broker) PutPermission(ctx context.Context, who *auth.Identity, p auth.P
 
 // DeletePermission takes a vhost from a user, and closes their connections to it.
 func (b *Broker) DeletePermission(ctx context.Context, who *auth.Identity, name, vhostName string) error {
-	_, err := b.changeAccounts(ctx, who, []any{"change", "delete permission", "user", name, "vhost", vhostName}, func(c *core) (bool, error) {
+	_, err := b.changeAccounts(ctx, who, changeOf("delete permission", name, slog.String("vhost", vhostName)), func(c *core) (bool, error) {
 		if user := c.accounts.Find(name); user == nil || !user.Enters(vhostName) {
 			return false, refusal.New(refusal.NotFound, "user '%s' has no permissions in vhost '%s'", name, vhostName)
 		}
@@ -118,15 +120,19 @@ func (b *Broker) DeletePermission(ctx context.Context, who *auth.Identity, name,
 	return err
 }
 
+func changeOf(change, user string, details ...slog.Attr) []slog.Attr {
+	return append([]slog.Attr{slog.String("change", change), slog.String("user", user)}, details...)
+}
+
 // changeAccounts runs an administrator's change on the loop, and logs what it was.
-func (b *Broker) changeAccounts(ctx context.Context, who *auth.Identity, what []any, change func(*core) (bool, error)) (created bool, err error) {
+func (b *Broker) changeAccounts(ctx context.Context, who *auth.Identity, what []slog.Attr, change func(*core) (bool, error)) (created bool, err error) {
 	return ask(ctx, b, func(c *core) (bool, error) {
 		if err := who.NeedTag(auth.Administrator); err != nil {
 			return false, err
 		}
 		created, err := change(c)
 		if err == nil {
-			c.log.Info("changed an account", append(what, "by", who.Name())...)
+			c.log.LogAttrs(ctx, slog.LevelInfo, "changed an account", append(what, slog.String("by", who.Name()))...)
 		}
 		return created, err
 	})

@@ -14,6 +14,8 @@ import (
 // AccountOptions says who the first user of a new data folder is. Without a name, it is guest.
 type AccountOptions struct {
 	FirstUser, FirstPassword string
+	// NoGuest says that an import is about to bring the users.
+	NoGuest bool
 
 	// Seams for tests, as in auth.Options.
 	HashRounds   int
@@ -23,9 +25,9 @@ type AccountOptions struct {
 // accountsSeededKey keeps guest from coming back to a folder whose users have all been deleted.
 var accountsSeededKey = store.Meta.Key(nil, "accounts")
 
-// seedAccounts makes the first administrator. One who is named later still takes the place of a guest who is the only
-// user and has the public password, since an operator who names one believes that guest is gone. Beyond that the
-// options change nothing, or a restart would undo a change of password.
+// seedAccounts makes the first administrator. One who is named later still takes the place of a guest who has the public
+// password, since an operator who names one believes that guest is gone. Beyond that the options change nothing, or a
+// restart would undo a change of password.
 func (c *core) seedAccounts(o AccountOptions) error {
 	if o.FirstUser != "" && o.FirstPassword == "" {
 		return errors.New("the default user needs a password")
@@ -33,42 +35,51 @@ func (c *core) seedAccounts(o AccountOptions) error {
 	name := cmp.Or(o.FirstUser, auth.Guest)
 	isGuest := name == auth.Guest && cmp.Or(o.FirstPassword, auth.Guest) == auth.Guest
 	_, seeded := c.tx.Read(accountsSeededKey)
-	if seeded && (isGuest || !c.onlyFactoryGuest()) {
-		if !isGuest {
-			c.log.Info("the default user and password are not used: the data folder already has its users")
-		}
+	switch seeded = seeded || len(c.accounts.Users()) > 0; {
+	case isGuest && (seeded || o.NoGuest && o.FirstUser == ""):
 		return nil
-	}
-	first := auth.NewGuest()
-	if !isGuest {
-		var err error
-		first.Name = name
-		first.PasswordHash, first.Algorithm, err = c.accounts.HashPassword(context.Background(), o.FirstPassword)
-		if err = cmp.Or(err, first.Check()); err != nil {
+	case seeded && c.accounts.HasPublicGuest():
+		return c.replaceGuest(name, o.FirstPassword)
+	case seeded:
+		c.log.Info("the default user and password are not used: the data folder already has its users")
+		return nil
+	case isGuest:
+		c.putUser(auth.NewGuest())
+	default:
+		if err := c.putAdministrator(name, o.FirstPassword); err != nil {
 			return err
 		}
 	}
 	c.tx.Put(accountsSeededKey, nil)
-	c.putUser(first)
-	if seeded {
-		c.succeedGuest(name)
-	} else if c.vhosts[catalog.DefaultVHost] != nil {
+	if c.vhosts[catalog.DefaultVHost] != nil {
 		c.grantAll(name, catalog.DefaultVHost)
 	}
 	return nil
 }
 
-func (c *core) onlyFactoryGuest() bool {
-	users := c.accounts.Users()
-	return len(users) == 1 && users[0].Name == auth.Guest && users[0].PasswordHash == auth.NewGuest().PasswordHash
+func (c *core) putAdministrator(name, password string) (err error) {
+	u := auth.User{Name: name, Tags: []auth.Tag{auth.Administrator}}
+	u.PasswordHash, u.Algorithm, err = c.accounts.HashPassword(context.Background(), password)
+	if err = cmp.Or(err, u.Check()); err == nil {
+		c.putUser(u)
+	}
+	return err
 }
 
-func (c *core) succeedGuest(name string) {
-	c.log.Warn("the default user replaces guest, who was the only user and had the public password", "user", name)
-	if guest := c.accounts.Find(auth.Guest); name != auth.Guest {
+// replaceGuest leaves a user who already has the name as they are.
+func (c *core) replaceGuest(name, password string) error {
+	guest := c.accounts.Find(auth.Guest)
+	if name == auth.Guest || !c.hasUser(name) {
+		if err := c.putAdministrator(name, password); err != nil {
+			return err
+		}
 		for _, p := range guest.Permissions() {
 			c.grantAll(name, p.VHost)
 		}
+	}
+	if name != auth.Guest {
 		c.deleteUser(guest)
 	}
+	c.log.Warn("the default user replaces guest, who had the public password", "user", name)
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/duemq/duemq/internal/alarm"
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/bodies"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/fifo"
@@ -34,7 +35,7 @@ type core struct {
 	vhosts    map[string]*vhost
 	defined   catalog.Size // of all vhosts together
 	counters  Counters
-	accounts  accounts
+	accounts  *auth.Directory // changed only by the loop, and read by any goroutine
 	bridges   bridges
 	alarms    alarm.Watch
 	post      outbox.Post

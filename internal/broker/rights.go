@@ -6,7 +6,6 @@ import (
 	"github.com/duemq/duemq/exchange"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/message"
-	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
 )
@@ -20,7 +19,7 @@ func mayEnter(who *auth.Identity, vhostName string) error {
 	if who.Enters(vhostName) {
 		return nil
 	}
-	return refusal.New(refusal.NotFound, "vhost %s not found", vhostName)
+	return errNoVHost(vhostName)
 }
 
 // enter finds a vhost for somebody.
