@@ -10,6 +10,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/scheduler"
 )
 
@@ -20,13 +21,16 @@ const (
 	brokerPatience = 5 * time.Second
 )
 
-type brokerCollector struct{ broker *broker.Broker }
+type brokerCollector struct {
+	broker   *broker.Broker
+	patience time.Duration
+}
 
 // Describe announces nothing, which the registry takes to mean that the series vary.
 func (brokerCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c brokerCollector) Collect(samples chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), brokerPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), c.patience)
 	defer cancel()
 	p := page(samples)
 	p.resources(c.broker)
@@ -87,11 +91,10 @@ func (p page) schedule(s broker.Stats) {
 // exchangeLabel keeps the default exchange apart from a missing one that a queue names "amq.default", by a common slip,
 // as its dead-letter exchange.
 func exchangeLabel(name string) string {
-	const defaultName = "amq.default"
-	if name == defaultName {
-		return defaultName + " (missing)"
+	if name == wire.DefaultExchange {
+		return wire.DefaultExchange + " (missing)"
 	}
-	return cmp.Or(name, defaultName)
+	return cmp.Or(name, wire.DefaultExchange)
 }
 
 func (p page) queues(d broker.Depths) {

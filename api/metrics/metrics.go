@@ -7,6 +7,7 @@
 package metrics
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -40,6 +41,7 @@ type Sources struct {
 	More              []prometheus.Collector
 	Version           string
 	Log               *slog.Logger
+	Patience          time.Duration // with the broker's loop; a seam for tests
 }
 
 // New returns the handler of /metrics. A HEAD request only tries the guard.
@@ -74,7 +76,7 @@ func (s Sources) registry() *prometheus.Registry {
 		}, func() float64 { return float64(s.CertificateExpiry().Unix()) }))
 	}
 	if s.Broker != nil {
-		registry.MustRegister(brokerCollector{s.Broker})
+		registry.MustRegister(brokerCollector{s.Broker, cmp.Or(s.Patience, brokerPatience)})
 	}
 	return registry
 }

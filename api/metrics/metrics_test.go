@@ -1,6 +1,7 @@
 package metrics_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/x509"
@@ -8,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -20,6 +23,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/duemq/duemq/api/metrics"
+	"github.com/duemq/duemq/api/rest"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/server"
@@ -202,33 +207,50 @@ func TestOnlyThisMachineScrapesWithoutAMonitoringLogin(t *testing.T) {
 // stuckJournal does not sync while its lock is held.
 type stuckJournal struct {
 	store.Journal
-	stuck sync.Mutex
+	stuck   sync.RWMutex
+	reached chan struct{} // signals that a sync has met the lock
 }
 
 func (j *stuckJournal) Sync() error {
-	j.stuck.Lock()
-	defer j.stuck.Unlock()
+	if !j.stuck.TryRLock() {
+		j.reached <- struct{}{}
+		j.stuck.RLock()
+	}
+	defer j.stuck.RUnlock()
 	return j.Journal.Sync()
 }
 
 func TestAStuckBrokerIsStillScrapedAndIsNotReady(t *testing.T) {
-	journal := new(stuckJournal)
+	journal := &stuckJournal{reached: make(chan struct{}, 1)}
 	r := start(t, server.Config{FS: vfs.NewMem(), Journal: func(local store.Journal) store.Journal {
 		journal.Journal = local
 		return journal
 	}})
+	log := slog.New(slog.DiscardHandler)
+	const patience = 20 * time.Millisecond
+	scrape := metrics.New(metrics.Sources{
+		Broker: r.server.Broker(), SyncTimes: metrics.NewSyncTimes(), Guard: func(http.ResponseWriter, *http.Request) bool { return true },
+		Log: log, Patience: patience,
+	})
+	get := func(handler http.Handler, path string) *httptest.ResponseRecorder {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		answer := httptest.NewRecorder()
+		handler.ServeHTTP(answer, httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil))
+		return answer
+	}
 	func() {
 		journal.stuck.Lock()
 		defer journal.stuck.Unlock()
 		r.declare("q", nil)
-		var checking sync.WaitGroup
-		defer checking.Wait()
-		checking.Go(func() {
-			for status := 0; status != http.StatusServiceUnavailable; {
-				status, _ = r.request("GET /readyz", "", asItIs)
-			}
-		})
-		r.await("duemq_responding 0", `duemq_alarm{kind="memory"} 0`)
+		<-journal.reached
+		page := get(scrape, "/metrics").Body.String()
+		if !strings.Contains(page, "\nduemq_responding 0\n") || !strings.Contains(page, `duemq_alarm{kind="memory"} 0`) {
+			t.Errorf("the page is\n%s", page)
+		}
+		if status := get(rest.New(r.server.Broker(), "test", log), "/readyz").Code; status != http.StatusServiceUnavailable {
+			t.Errorf("readiness is %d", status)
+		}
 	}()
 	r.await("duemq_responding 1")
 }
