@@ -33,7 +33,8 @@ func (f *file) predatesSHA256() bool {
 	return err == nil && (major < 3 || major == 3 && minor < 6)
 }
 
-// permissions withholds those that a topic permission narrows, since they alone would allow more than was meant.
+// permissions empties those that a topic permission narrows, since they alone would allow more than was meant. To leave
+// them out would leave in force what the user has here, or gets as the maker of the vhost.
 func (p *parser) permissions() {
 	narrowed := map[[2]string]bool{}
 	for _, t := range p.file.TopicPermissions {
@@ -44,11 +45,11 @@ func (p *parser) permissions() {
 	}
 	for _, given := range p.file.Permissions {
 		if narrowed[[2]string{given.User, given.VHost}] {
-			p.skip("permissions of user '%s' in vhost '%s': without the topic permissions they would allow more; "+
-				"set them yourself if that is acceptable", given.User, given.VHost)
-		} else {
-			p.out.Permissions = append(p.out.Permissions, given.Spec())
+			p.skip("permissions of user '%s' in vhost '%s': without the topic permissions they would allow more, "+
+				"so they allow nothing; set them yourself if that is acceptable", given.User, given.VHost)
+			given = Permission{User: given.User, VHost: given.VHost}
 		}
+		p.out.Permissions = append(p.out.Permissions, given.Spec())
 	}
 }
 

@@ -25,9 +25,15 @@ func TestWhatIsUnsupportedIsSkippedAndListed(t *testing.T) {
 	if strings.Contains(fmt.Sprint(skipped, n.export("")), "hunter2") {
 		t.Error("an upstream's password is shown")
 	}
+}
+
+func TestAUserWhomTopicPermissionsHoldBackKeepsNoRightThatTheyHadHere(t *testing.T) {
+	n := start(t)
+	n.load(`{"permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
+		"topic_permissions": [{"user": "guest", "vhost": "/", "exchange": "amq.topic", "write": "^mine", "read": ".*"}]}`, "")
 	permissions, err := n.Broker().Permissions(t.Context(), auth.System)
-	if must(t, err); strings.Contains(fmt.Sprint(permissions), "sensor") {
-		t.Errorf("a user whom topic permissions held back has %v", permissions)
+	if must(t, err); len(permissions) != 1 || permissions[0] != (auth.Permission{User: "guest", VHost: "/"}) {
+		t.Errorf("the permissions are %v", permissions)
 	}
 }
 

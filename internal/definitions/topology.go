@@ -1,9 +1,8 @@
 package definitions
 
 import (
-	"strings"
-
 	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/refusal"
 )
 
 // end is a queue or an exchange that a binding can name.
@@ -36,7 +35,7 @@ func (p *parser) dangles(b Binding, defined map[end]bool) bool {
 		return false
 	}
 	for _, e := range [...]end{{b.VHost, toExchange, b.Source}, {b.VHost, b.DestinationType, b.Destination}} {
-		if !defined[e] && e.name != "" && !strings.HasPrefix(e.name, "amq.") {
+		if !defined[e] && e.name != "" && !refusal.IsReserved(e.name) {
 			p.skip("binding '%s' from '%s' to '%s' in vhost '%s': the file lacks %s '%s'; rabbitmqctl leaves out exclusive queues, "+
 				"and internal exchanges, which GET /api/definitions has", b.RoutingKey, b.Source, b.Destination, b.VHost, e.kind, e.name)
 			return true

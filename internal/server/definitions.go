@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/definitions"
@@ -39,11 +38,9 @@ func (c Config) importDefinitions(b *broker.Broker) error {
 	if all == nil {
 		return nil
 	}
-	skipped, err := b.Import(context.Background(), auth.System, *all) // which logs each thing that it skips
-	if err != nil {
+	if err := b.ImportAtStart(context.Background(), *all); err != nil {
 		return fmt.Errorf("cannot import %s: %w", c.Definitions, err)
 	}
 	c.process.unimported.Store(nil)
-	c.Log.Info("imported the definitions", "file", c.Definitions, "skipped", len(skipped))
 	return nil
 }

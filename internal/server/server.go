@@ -38,7 +38,7 @@ type Config struct {
 	Broker              broker.Options
 	Cluster             cluster.Settings
 	Log                 *slog.Logger // nil discards
-	// OwnsProcess lets the server tune the Go runtime and its threads for itself.
+	// OwnsProcess lets the server tune the Go runtime, its threads and the modes of new files for itself.
 	OwnsProcess bool
 
 	// Seams for tests. Their zero values mean the real thing.
@@ -93,6 +93,7 @@ func Start(c Config) (*Server, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	if c.OwnsProcess {
 		tuneRuntime()
+		KeepFilesPrivate()
 	}
 	s := &Server{}
 	c.Broker.Log, c.process, c.syncTimes = c.Log, s, metrics.NewSyncTimes()
@@ -110,6 +111,7 @@ func (s *Server) start(c Config) error {
 		return err
 	}
 	s.unimported.Store(definitions)
+	c.Broker.Accounts.NoGuest = definitions != nil && len(definitions.Users) > 0
 	c.Broker.Limits.OwnsProcess = c.OwnsProcess
 	if c.Broker.Limits.Shares, err = c.Broker.Limits.Divide(); err != nil {
 		return err
