@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -28,20 +27,18 @@ func (c *backupCommand) Run(ctx context.Context, broker *client.Client) error {
 }
 
 type restoreCommand struct {
-	File    string `arg:"" help:"The backup; - is standard input."`
-	DataDir string `default:"./duemq-data" env:"DUEMQ_DATA_DIR" placeholder:"FOLDER" help:"The folder to make, which must be missing or empty. The default is ${default}."`
-	Verify  bool   `help:"Only check the backup against its checksums, and write nothing."`
+	File   string `arg:"" help:"The backup; - is standard input."`
+	Verify bool   `help:"Only check the backup against its checksums, and write nothing."`
+	folderFlags
 }
 
 func (restoreCommand) Help() string {
-	return help("No broker is needed. Messages that have come due since the backup fire as soon as one starts on the folder.",
+	return help("No broker is needed. The data folder must be missing or empty. Messages that have come due since the backup fire as soon as one starts on the folder.",
 		"restore duemq-monday.tar --data-dir /var/lib/duemq", "restore duemq-monday.tar --verify")
 }
 
 func (c *restoreCommand) Run(ctx context.Context, streams client.Streams) error {
-	if c.DataDir == "" {
-		return errors.New("--data-dir is empty")
-	}
+	server.KeepFilesPrivate()
 	var m backup.Manifest
 	err := client.ReadBackup(ctx, c.File, streams, func(archive io.Reader) (err error) {
 		if c.Verify {
@@ -57,6 +54,9 @@ func (c *restoreCommand) Run(ctx context.Context, streams client.Streams) error 
 	outcome := "is whole."
 	if !c.Verify {
 		outcome = "is restored. Start a broker on it with: duemq serve --data-dir " + phrase.ShellWord(c.DataDir)
+		if c.Config != "" {
+			outcome += " --config " + phrase.ShellWord(c.Config)
+		}
 	}
 	_, err = fmt.Fprintln(streams.Out, "The backup of", m.Created.Local().Format(time.RFC3339), client.Printable(outcome))
 	return err

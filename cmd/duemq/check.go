@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/duemq/duemq/internal/client"
@@ -10,7 +9,7 @@ import (
 )
 
 type checkCommand struct {
-	DataDir string `default:"./duemq-data" env:"DUEMQ_DATA_DIR" placeholder:"FOLDER" help:"The folder to verify. The default is ${default}."`
+	folderFlags
 }
 
 func (checkCommand) Help() string {
@@ -19,9 +18,6 @@ func (checkCommand) Help() string {
 }
 
 func (c *checkCommand) Run(ctx context.Context, streams client.Streams) (err error) {
-	if c.DataDir == "" {
-		return errors.New("--data-dir is empty")
-	}
 	var r server.Report
 	client.ShowReading(streams, "Checking", func(count func(int)) { r, err = server.Check(ctx, c.DataDir, count) })
 	if err != nil {

@@ -1,41 +1,36 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
-	"github.com/alecthomas/kong"
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/client"
-	"github.com/duemq/duemq/internal/config"
 	"github.com/duemq/duemq/internal/server"
 	"github.com/duemq/duemq/internal/version"
 )
 
-type serveCommand struct {
-	settings
-	strayVariables []string
-}
+type serveCommand struct{ settings }
 
 func (*serveCommand) Help() string {
 	return help("Each flag is also a variable, and a key of the config file such as data_dir. A flag beats a variable, which beats the file.",
-		"serve --data-dir /var/lib/duemq", "serve --amqp-addr :5672 --http-addr :15672 --tls-cert cert.pem --tls-key key.pem")
-}
-
-// BeforeResolve is called by kong.
-func (c *serveCommand) BeforeResolve(ctx *kong.Context) (err error) {
-	c.strayVariables, err = config.Resolve(ctx)
-	return err
+		"serve --data-dir /var/lib/duemq", "serve --amqps-addr :5671 --https-addr :15671 --tls-cert cert.pem --tls-key key.pem")
 }
 
 // AfterApply is called by kong.
-func (c *serveCommand) AfterApply() error { return c.check() }
+func (c *serveCommand) AfterApply() error { return c.complete() }
 
 func (c *serveCommand) Run(ctx context.Context, streams client.Streams) error {
 	log := c.logger(streams.Err)
@@ -45,12 +40,14 @@ func (c *serveCommand) Run(ctx context.Context, streams client.Streams) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	folder := describeFolder(c.DataDir)
 	s, err := server.Start(c.server(log))
 	if err != nil {
 		return err
 	}
 	log.Info("started", "version", version.Number(), "data_dir", c.DataDir, "pid", os.Getpid())
-	announce(streams.Out, s)
+	announce(streams.Out, s, folder)
+	warnOfLockout(ctx, log, s)
 	_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // does nothing outside systemd
 	for running := true; running; {
 		select {
@@ -71,8 +68,27 @@ func (c *serveCommand) Run(ctx context.Context, streams client.Streams) error {
 	return nil
 }
 
-// announce prints the addresses, which tells a script that the broker is up and which ports it got.
-func announce(w io.Writer, s *server.Server) {
+// describeFolder lets nobody take a broker that was started in the wrong place for one that has lost its messages.
+func describeFolder(dir string) string {
+	whole, _ := filepath.Abs(dir) // without a working folder, the start fails too
+	if entries, _ := os.ReadDir(dir); len(entries) == 0 {
+		return whole + ", which is new"
+	}
+	return whole
+}
+
+// announce prints the addresses, which tells a script that the broker is up and which ports it got. It writes once, since
+// a script may stop reading at the line that it wants.
+func announce(w io.Writer, s *server.Server, folder string) {
+	login := ""
+	if b := s.Broker(); b != nil && b.HasPublicGuest() {
+		login = " (guest/guest, from this machine)"
+	}
+	console := "http://%s"
+	if s.HTTPAddr() == nil {
+		console = "https://%s"
+	}
+	var text strings.Builder
 	for _, port := range []struct {
 		format  string
 		address net.Addr
@@ -82,9 +98,31 @@ func announce(w io.Writer, s *server.Server) {
 		{"AMQPS listening on amqps://%s\n", s.AMQPSAddr()},
 		{"HTTPS listening on https://%s\n", s.HTTPSAddr()},
 		{"Profiles at http://%s/debug/pprof/\n", s.PprofAddr()},
+		{"Console at " + console + login + "\n", dialable(cmp.Or(s.HTTPAddr(), s.HTTPSAddr()))},
 	} {
 		if port.address != nil {
-			_, _ = fmt.Fprintf(w, port.format, port.address) // a broker serves whether or not anybody reads this
+			fmt.Fprintf(&text, port.format, port.address)
+		}
+	}
+	_, _ = fmt.Fprintf(w, "%sData in %s\n", &text, client.Printable(folder)) // a broker serves whether or not anybody reads this
+}
+
+// dialable replaces "every address", which a browser refuses to open.
+func dialable(address net.Addr) net.Addr {
+	if tcp, ok := address.(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		return &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: tcp.Port}
+	}
+	return address
+}
+
+// warnOfLockout explains why a broker in a container refuses every login through a published port.
+func warnOfLockout(ctx context.Context, log *slog.Logger, s *server.Server) {
+	open := slices.ContainsFunc([]net.Addr{s.AMQPAddr(), s.HTTPAddr(), s.AMQPSAddr(), s.HTTPSAddr()}, func(a net.Addr) bool {
+		return a != nil && !auth.IsLoopback(a.String())
+	})
+	if b := s.Broker(); open && b != nil && b.HasPublicGuest() {
+		if users, _ := b.Users(ctx, auth.System); len(users) == 1 { // nothing is refused to the system
+			log.Warn("nobody can log in from another machine, since guest is the only user; set DUEMQ_DEFAULT_USER and DUEMQ_DEFAULT_PASS")
 		}
 	}
 }

@@ -4,9 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -14,6 +17,9 @@ import (
 	"testing"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/client"
 	"github.com/duemq/duemq/internal/server"
 )
@@ -104,6 +110,9 @@ func TestServeLogsItsLifeAsJSONAndReloadsOnAHangup(t *testing.T) {
 		status <- run(ctx, words("serve --log-format json --tls-cert broker.pem --tls-key broker.key"+anyPorts), client.Streams{Out: out, Err: log})
 	}()
 	web, queues := out.await("HTTPS listening on https://"), out.await("AMQP listening on amqp://")
+	if folder := out.await("Data in "); !filepath.IsAbs(folder) || !strings.HasSuffix(folder, "duemq-data, which is new") || strings.Contains(out.String(), "guest") {
+		t.Errorf("it prints\n%s", out)
+	}
 	t.Setenv("DUEMQ_CA_CERT", "broker.pem")
 	term.ok("list --url ann:hunter2@" + web) // HTTP has the patience for a first login, which is slow
 	term.ok("schedule q hi --delay 0 --url ann:hunter2@"+web+" --amqp-url amqp://"+queues, "Declared")
@@ -121,6 +130,21 @@ func TestServeLogsItsLifeAsJSONAndReloadsOnAHangup(t *testing.T) {
 	}
 	for _, text := range []string{`"msg":"started"`, `"peer":"127.0.0.1:`, `"msg":"stopped"`} {
 		log.await(text)
+	}
+	if info, err := os.Stat("duemq-data/SEAL"); err != nil || info.Mode().Perm() != 0o600 && runtime.GOOS != "windows" {
+		t.Errorf("a file of the store is %v (%v)", info, err)
+	}
+}
+
+func TestABrokerWithOnlyGuestSaysWhereThatWorks(t *testing.T) {
+	term := emptyTerminal(t)
+	for flags, warned := range map[string]bool{"": false, "--http-addr :0": true} {
+		log := term.serve(flags)
+		announce(log, term.broker, "")
+		warnOfLockout(t.Context(), slog.New(slog.NewTextHandler(log, nil)), term.broker)
+		if !strings.Contains(log.await("Console at http://127.0.0.1:"), "guest/guest") || strings.Contains(log.String(), "DUEMQ_DEFAULT_USER") != warned {
+			t.Errorf("with %q it says\n%s", flags, log)
+		}
 	}
 }
 
@@ -191,6 +215,68 @@ func TestDefinitionsAreImportedBeforeServingAndBadOnesStopTheStart(t *testing.T)
 	if _, err := term.channel().QueueDeclarePassive("q", true, false, false, false, nil); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestDefinitionsWithUsersKeepGuestOutOfANewFolder(t *testing.T) {
+	term := emptyTerminal(t)
+	term.write("bad.json", `{"users": [{"name": "ann"}], "queues": [{"name": "q", "vhost": "nowhere"}]}`)
+	term.cannotServe("--data-dir failed --definitions bad.json", "nowhere")
+	term.write("users.json", `{"users": [{"name": "ann", "password": "pw", "tags": "administrator"}]}`)
+	for _, c := range [][2]string{
+		{"--data-dir failed", "[guest]"},
+		{"--data-dir data --definitions users.json", "[ann]"},
+		{"--data-dir data", "[ann]"},
+		{"--definitions users.json --default-user root --default-pass pw", "[ann root]"},
+	} {
+		term.serve(c[0])
+		users, err := term.broker.Broker().Users(t.Context(), auth.System)
+		must(t, errors.Join(err, term.broker.Close()))
+		var names []string
+		for _, u := range users {
+			names = append(names, u.Name)
+		}
+		if fmt.Sprint(names) != c[1] {
+			t.Errorf("%s gives the users %v, want %s", c[0], names, c[1])
+		}
+	}
+}
+
+func TestARestartWithTheSameDefinitionsUndoesNothingAndMakesWhatIsMissing(t *testing.T) {
+	const file = `{"users": [{"name": "guest", "password": "guest", "tags": "administrator"}, {"name": "left", "password": "%s"}],
+		"permissions": [{"user": "guest", "vhost": "/", "configure": ".*", "write": ".*", "read": ".*"}],
+		"policies": [{"name": "cap", "vhost": "/", "pattern": "^none$", "definition": {"max-length": %d, "message-ttl": 9, "expires": 9}}],
+		"exchanges": [{"name": "x", "vhost": "/", "type": "direct"}],
+		"queues": [{"name": "q", "vhost": "/"}, {"name": "brief", "vhost": "/", "durable": false}]}`
+	term := emptyTerminal(t)
+	restart := func(password string, limit int, want string) *logBook {
+		t.Helper()
+		if term.broker != nil {
+			must(t, term.broker.Close())
+		}
+		term.write("definitions.json", fmt.Sprintf(file, password, limit))
+		log := term.serve("--data-dir data --definitions definitions.json")
+		all, err := term.broker.Broker().Export(t.Context(), auth.System, "")
+		must(t, err)
+		if got := fmt.Sprint(len(all.Users), " users, ", len(all.Policies), " policies"); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+		return log
+	}
+	restart("old", 1, "2 users, 1 policies")
+	b, channel := term.broker.Broker(), term.channel()
+	must(t, errors.Join(b.DeleteUser(t.Context(), auth.System, "left"), b.DeletePolicy(t.Context(), auth.System, "/", "cap")))
+	_, deleted := channel.QueueDelete("q", false, false, false)
+	_, declared := channel.QueueDeclare("q", true, false, false, false, amqp.Table{"x-max-length": 5})
+	must(t, errors.Join(deleted, declared, channel.ExchangeDelete("x", false, false), channel.ExchangeDeclare("x", "topic", true, false, false, false, nil)))
+	must(t, channel.Close())
+
+	log := restart("old", 1, "1 users, 0 policies")
+	log.await("'x-max-length' for queue 'q'")
+	log.await("'type' for exchange 'x'")
+	_, err := term.channel().QueueDeclarePassive("brief", false, false, false, false, nil)
+	must(t, err)
+	restart("old", 2, "1 users, 1 policies")
+	restart("new", 2, "2 users, 1 policies")
 }
 
 func TestTailOnANewQueueLeavesNoRefusalInTheLog(t *testing.T) {

@@ -17,8 +17,7 @@ import (
 // settings is the one definition of the broker's flags, variables and keys; package config derives the last two. A
 // placeholder of FILE or FOLDER marks a path, and one that ends in "..." a list.
 type settings struct {
-	Config      string `placeholder:"FILE" help:"A TOML file with any of the other settings."`
-	DataDir     string `default:"./duemq-data" placeholder:"FOLDER" help:"Where messages and topology are kept."`
+	folderFlags
 	Definitions string `placeholder:"FILE" help:"Definitions to import at each start, as RabbitMQ or DueMQ exports them."`
 
 	AMQPAddr  config.Address `group:"Addresses" name:"amqp-addr" default:"127.0.0.1:5672" placeholder:"HOST:PORT" help:"Where to serve AMQP 0-9-1, or off."`
@@ -32,8 +31,9 @@ type settings struct {
 	TLSClientCA   string `group:"TLS" name:"tls-client-ca" placeholder:"FILE" help:"The authorities whose client certificates are accepted, in PEM."`
 	TLSClientCert string `group:"TLS" name:"tls-client-cert" enum:"required,optional" default:"required" placeholder:"RULE" help:"With those authorities, whether a client certificate is required or optional."`
 
-	DefaultUser string        `group:"First user" placeholder:"NAME" help:"The administrator of a new data folder, in place of guest."`
-	DefaultPass config.Secret `group:"First user" placeholder:"PASSWORD" help:"That user's password. Other users of the machine can read a flag, so prefer the variable or the file."`
+	DefaultUser     string        `group:"First user" placeholder:"NAME" help:"The administrator of a new data folder, in place of guest."`
+	DefaultPass     config.Secret `group:"First user" placeholder:"PASSWORD" help:"That user's password. Other users of the machine can read a flag, so prefer any other way."`
+	DefaultPassFile string        `group:"First user" placeholder:"FILE" help:"A file that holds that password, such as a container's secret."`
 
 	MemoryLimit    config.Size     `group:"Limits" placeholder:"SIZE" help:"The memory to keep within, from 384MiB. The default is GOMEMLIMIT, or 90% of the container's limit, or half of the machine."`
 	DiskFreeLimit  config.Size     `group:"Limits" placeholder:"SIZE" help:"The free space below which publishers are blocked, from 64MiB. The default is a tenth of the room, up to 2GiB, and at least 800MiB from 4GiB of room."`
@@ -42,16 +42,18 @@ type settings struct {
 	ParkSize       config.Size     `group:"Limits" placeholder:"SIZE" help:"How much may be parked. The default is a tenth of the disk."`
 
 	clusterFlags
+	ClusterSecretFile string `group:"Cluster" placeholder:"FILE" help:"A file that holds that secret."`
 
 	LogLevel  string `group:"Log" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"The least that is logged: debug, info, warn or error."`
 	LogFormat string `group:"Log" enum:"text,json" default:"text" placeholder:"FORMAT" help:"How lines are written to standard error: text or json."`
 }
 
-// check refuses settings that make no sense together.
-func (s *settings) check() error {
+// complete reads the secrets that are in files, and refuses settings that make no sense together.
+func (s *settings) complete() error {
+	if err := cmp.Or(s.DefaultPass.Load("--default-pass", s.DefaultPassFile), s.ClusterSecret.Load("--cluster-secret", s.ClusterSecretFile)); err != nil {
+		return err
+	}
 	switch hasTLSPort := s.AMQPSAddr.Listen() != "" || s.HTTPSAddr.Listen() != ""; {
-	case s.DataDir == "":
-		return errors.New("--data-dir is empty")
 	case (s.DefaultUser == "") != (s.DefaultPass == ""):
 		return errors.New("give both DUEMQ_DEFAULT_USER and DUEMQ_DEFAULT_PASS, or neither")
 	case (s.TLSCert == "") != (s.TLSKey == ""), s.TLSCert == "" && (hasTLSPort || s.TLSClientCA != ""):

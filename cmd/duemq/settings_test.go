@@ -63,6 +63,40 @@ func TestAPathInTheFileIsRelativeToTheFile(t *testing.T) {
 	}
 }
 
+func TestASecretIsTheOneLineOfItsFile(t *testing.T) {
+	term := emptyTerminal(t)
+	t.Setenv("DUEMQ_DEFAULT_USER", "ann")
+	t.Setenv("DUEMQ_DEFAULT_PASS_FILE", "secret")
+	for _, text := range []string{"a hunter ", "a hunter \n", "\ufeffa hunter \r\n\r\n"} {
+		term.write("secret", text)
+		if s := parseServe(t, "--cluster-secret-file secret"); s.DefaultPass != "a hunter " || s.cluster().Secret != "a hunter " {
+			t.Errorf("%q gives %q and %q", text, s.DefaultPass, s.ClusterSecret)
+		}
+	}
+	term.expect("serve --default-pass x", misused, []string{"not both"})
+	term.expect("serve --default-pass-file missing", misused, []string{"cannot read --default-pass-file"})
+	for _, text := range []string{"\n", "ann\nhunter\n"} {
+		term.write("secret", text)
+		if o := term.expect("serve", misused, []string{"one line"}); strings.Contains(o.err, "hunter") {
+			t.Errorf("the secret shows in %q", o.err)
+		}
+	}
+}
+
+func TestTheOfflineCommandsFindTheFolderAsServeDoes(t *testing.T) {
+	term := newTerminal(t)
+	term.ok("backup a.tar")
+	term.write("duemq.toml", "data_dir = 'kept'\namqp_addr = 'off'\ndefault_pass_file = 'missing'")
+	term.ok("restore a.tar --config duemq.toml", "--data-dir kept --config duemq.toml")
+	t.Setenv("DUEMQ_CONFIG", "duemq.toml")
+	term.ok("check", "kept is whole")
+	term.fails("cluster detach", "kept")
+	t.Setenv("DUEMQ_DATA_DIR", "other")
+	term.fails("check", "other")
+	term.expect("check --data-dir=", misused, []string{"is empty"})
+	term.ok("restore --help", "$DUEMQ_DATA_DIR")
+}
+
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 	term := emptyTerminal(t)
 	const clean = "# Café\ndefault_user = \"zoë\"\ndefault_pass = 'a\\b#c'\n"

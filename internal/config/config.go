@@ -30,14 +30,28 @@ func Variable(flag *kong.Flag) string { return variablePrefix + strings.ToUpper(
 // Key is the name of a flag in the file.
 func Key(flag *kong.Flag) string { return strings.ReplaceAll(flag.Name, "-", "_") }
 
-// Describe is an option that adds each setting's default and variable to the help of the named command.
+// settingsOf returns the flags of the command that defines the settings.
+func settingsOf(app *kong.Node, command string) []*kong.Flag {
+	return app.Children[slices.IndexFunc(app.Children, func(n *kong.Node) bool { return n.Name == command })].Flags
+}
+
+func named(flags []*kong.Flag, name string) *kong.Flag {
+	if i := slices.IndexFunc(flags, func(f *kong.Flag) bool { return f.Name == name }); i >= 0 {
+		return flags[i]
+	}
+	return nil
+}
+
+// Describe is an option that adds each setting's default and variable to the help of every command that takes the file.
+// The named command defines the settings.
 func Describe(command string) kong.Option {
 	return kong.PostBuild(func(k *kong.Kong) error {
-		for _, node := range k.Model.Children {
-			if node.Name != command {
-				continue
-			}
+		settings := settingsOf(k.Model.Node, command)
+		for _, node := range k.Model.Leaves(false) {
 			for _, flag := range node.Flags {
+				if named(node.Flags, fileFlag) == nil || named(settings, flag.Name) == nil {
+					continue
+				}
 				if flag.HasDefault {
 					flag.Help += " The default is " + flag.Default + "."
 				}
@@ -48,21 +62,25 @@ func Describe(command string) kong.Option {
 	})
 }
 
-// Resolve is for the BeforeResolve hook of a command with a --config flag. It gives the flags that were left out their
-// values from the environment and the file, and returns the DUEMQ_* variables that mean nothing.
-func Resolve(ctx *kong.Context) (strays []string, err error) {
-	flags := ctx.Selected().Flags
-	if strays, err = checkVariables(ctx.Model.Node, flags); err != nil {
+// Resolve is for the BeforeResolve hook of a command with a --config flag, and with all or some of the settings that the
+// named command defines. It gives those that were left out their values from the environment and the file, and returns
+// the DUEMQ_* variables that mean nothing.
+func Resolve(ctx *kong.Context, command string) (strays []string, err error) {
+	settings := settingsOf(ctx.Model.Node, command)
+	if strays, err = checkVariables(ctx.Model.Node, settings); err != nil {
 		return nil, err
 	}
 	var file map[*kong.Flag]string
-	if path := filePath(ctx, flags); path != "" {
-		if file, err = readFile(path, flags); err != nil {
+	if path := filePath(ctx); path != "" {
+		if file, err = readFile(path, settings); err != nil {
 			return nil, err
 		}
 	}
 	ctx.AddResolver(kong.ResolverFunc(func(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-		if value := foldChoice(flag, os.Getenv(Variable(flag))); value != "" && slices.Contains(flags, flag) {
+		if flag = named(settings, flag.Name); flag == nil {
+			return nil, nil
+		}
+		if value := foldChoice(flag, os.Getenv(Variable(flag))); value != "" {
 			if err := check(flag, value); err != nil {
 				return nil, fmt.Errorf("%s: %w", Variable(flag), err)
 			}
@@ -76,8 +94,8 @@ func Resolve(ctx *kong.Context) (strays []string, err error) {
 	return strays, nil
 }
 
-func filePath(ctx *kong.Context, flags []*kong.Flag) string {
-	flag := flags[slices.IndexFunc(flags, func(f *kong.Flag) bool { return f.Name == fileFlag })]
+func filePath(ctx *kong.Context) string {
+	flag := named(ctx.Selected().Flags, fileFlag)
 	if path, _ := ctx.FlagValue(flag).(string); path != "" {
 		return path
 	}

@@ -100,3 +100,23 @@ func (s *Secret) Decode(ctx *kong.DecodeContext) error {
 	*s = Secret(fmt.Sprint(token.Value))
 	return nil
 }
+
+// Load takes the secret from the one line of a file, unless the path is empty. The flag is the secret's own.
+func (s *Secret) Load(flag, path string) error {
+	if path == "" {
+		return nil
+	}
+	if *s != "" {
+		return fmt.Errorf("give %s or %[1]s-file, not both", flag)
+	}
+	text, err := readText(path)
+	if err != nil {
+		return fmt.Errorf("cannot read %s-file: %w", flag, err)
+	}
+	line := strings.Trim(string(text), "\r\n")
+	if line == "" || strings.ContainsAny(line, "\r\n\x00") {
+		return fmt.Errorf("%s-file %s must hold one line of text", flag, path)
+	}
+	*s = Secret(line)
+	return nil
+}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/duemq/duemq/internal/config"
+)
+
+// folderFlags say where the data folder is. The commands that work on a stopped one find it as serve does.
+type folderFlags struct {
+	Config  string `placeholder:"FILE" help:"The broker's settings, as a TOML file."`
+	DataDir string `default:"./duemq-data" placeholder:"FOLDER" help:"Where messages and topology are kept."`
+
+	strayVariables []string
+}
+
+// BeforeResolve is called by kong, and resolves all of the command's settings.
+func (f *folderFlags) BeforeResolve(ctx *kong.Context) (err error) {
+	f.strayVariables, err = config.Resolve(ctx, "serve")
+	return err
+}
+
+// Validate is called by kong.
+func (f *folderFlags) Validate() error {
+	if f.DataDir == "" {
+		return errors.New("--data-dir is empty")
+	}
+	return nil
+}
