@@ -107,15 +107,6 @@ func (i *Identity) NeedTag(tag Tag) error {
 // Enters reports whether the user has any permissions in a vhost.
 func (i *Identity) Enters(vhost string) bool { return i == System || i.rights.in(vhost) != noGrant }
 
-// VHosts lists the vhosts in which the user has permissions, by name.
-func (i *Identity) VHosts() (names []string) {
-	for _, p := range i.Permissions() {
-		names = append(names, p.VHost)
-	}
-	slices.Sort(names)
-	return names
-}
-
 // MayAny reports whether a right is worth offering in a vhost: its pattern is neither of the usual ways to match nothing.
 func (i *Identity) MayAny(r Right, vhost string) bool {
 	text := i.rights.in(vhost).texts()[r]
