@@ -248,7 +248,7 @@ func TestAStuckBrokerIsStillScrapedAndIsNotReady(t *testing.T) {
 		if !strings.Contains(page, "\nduemq_responding 0\n") || !strings.Contains(page, `duemq_alarm{kind="memory"} 0`) {
 			t.Errorf("the page is\n%s", page)
 		}
-		if status := get(rest.New(r.server.Broker(), "test", log), "/readyz").Code; status != http.StatusServiceUnavailable {
+		if status := get(rest.New(r.server.Broker(), nil, nil, "test", log), "/readyz").Code; status != http.StatusServiceUnavailable {
 			t.Errorf("readiness is %d", status)
 		}
 	}()

@@ -77,7 +77,7 @@ func (d desk) fillDefinitions() {
 	answer(d, func(ctx context.Context) (bool, error) {
 		return d.broker.PutPolicy(ctx, auth.System, policy.Policy{VHost: catalog.DefaultVHost, Name: "short", Pattern: "^q$", Priority: 3, Definition: simArgs("max-length", 99)})
 	})
-	answer(d, func(ctx context.Context) (BridgeStatus, error) {
+	answer(d, func(ctx context.Context) (handoff.Status, error) {
 		status, _, err := d.broker.PutBridge(ctx, auth.System, handoff.Spec{VHost: "shop", Name: "old", URIs: []remote.Address{address}, Queue: "in", Exchange: "out"})
 		return status, err
 	})

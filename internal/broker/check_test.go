@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/duemq/duemq/internal/auth"
+	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/catalog"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
@@ -87,7 +88,7 @@ func (d desk) expectFixtureDefinitions() {
 	d.expect("the user", []any{len(users), app.Tags, app.PasswordHash}, []any{2, "[policymaker]", fixtureHash})
 	d.expect("its rights", c.accounts.Find("app").Permissions(), []auth.Permission{{User: "app", VHost: "shop", Configure: "^c", Write: "^w", Read: "^r"}})
 	d.expect("the policy's limit", d.queue("q").Rules().MaxLength, 99)
-	bridge := answer(d, func(ctx context.Context) (BridgeStatus, error) {
+	bridge := answer(d, func(ctx context.Context) (handoff.Status, error) {
 		return d.broker.GetBridge(ctx, auth.System, "shop", "old")
 	})
 	d.expect("the bridge", []any{bridge.Queue, bridge.Exchange, len(bridge.URIs)}, "[in out 1]")
