@@ -113,7 +113,7 @@ linters:
         foundations:
           files:
             - "${base-path}/internal/**"
-            - "!${base-path}/internal/{server,bridge,bridge/link,definitions,broker,catalog,policy,alarm,outbox,receipt}/*.go"
+            - "!${base-path}/internal/{server,bridge,bridge/handoff,definitions,broker,catalog,policy,alarm,outbox,receipt}/*.go"
             - "!$test"
           deny:
             - { pkg: github.com/duemq/duemq/scheduler, desc: the scheduler stands on this package }

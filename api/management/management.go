@@ -18,10 +18,8 @@ import (
 	"github.com/duemq/duemq/api/limit"
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/broker"
+	"github.com/duemq/duemq/internal/wire"
 )
-
-// defaultExchange is what a path calls the exchange that has no name.
-const defaultExchange = "amq.default"
 
 type api struct {
 	broker *broker.Broker
@@ -64,7 +62,7 @@ func New(b *broker.Broker, g *gate.Gate, node Node, log *slog.Logger) *chi.Mux {
 func normalize(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		route := chi.RouteContext(r.Context())
-		route.RoutePath = strings.ReplaceAll(strings.TrimRight(r.URL.EscapedPath(), "/"), "//", "/"+defaultExchange+"/")
+		route.RoutePath = strings.ReplaceAll(strings.TrimRight(r.URL.EscapedPath(), "/"), "//", "/"+wire.DefaultExchange+"/")
 		if r.Method == http.MethodHead {
 			route.RouteMethod = http.MethodGet
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/definitions"
 	"github.com/duemq/duemq/internal/refusal"
+	"github.com/duemq/duemq/internal/wire"
 )
 
 // smallBodyBytes is the limit of every body but a message and definitions.
@@ -34,7 +35,7 @@ func (r *request) name(part string) string {
 func (r *request) vhost() string { return r.name("vhost") }
 
 func (r *request) exchange(part string) string {
-	if name := r.name(part); name != defaultExchange {
+	if name := r.name(part); name != wire.DefaultExchange {
 		return name
 	}
 	return ""

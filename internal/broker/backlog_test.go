@@ -32,6 +32,7 @@ func expectNumbered(t *testing.T, c *simClient, count int) {
 }
 
 func TestNewerMessagesDoNotOvertakeARequeueThatSpansTurns(t *testing.T) {
+	t.Parallel()
 	const held, count = 3 * commandSteps, 4 * commandSteps
 	r, first := simFilled(t, nil, 0)
 	first.consume("q", held, false)
@@ -62,6 +63,7 @@ func expiring(r *simRig, count int) *simClient {
 }
 
 func TestOverdueMessagesExpireInTheOrderOfTheirDeadlines(t *testing.T) {
+	t.Parallel()
 	const count = 10_000
 	r := newSimRig(t, Options{})
 	c := expiring(r, count)
@@ -72,6 +74,7 @@ func TestOverdueMessagesExpireInTheOrderOfTheirDeadlines(t *testing.T) {
 }
 
 func TestAnOverdueBacklogThatOutgrowsTheCacheIsNotReadOnceForEachMessage(t *testing.T) {
+	t.Parallel()
 	const count = 50_000
 	r := newSimRig(t, Options{Queues: queue.Options{CacheBytes: 256 << 10}})
 	expiring(r, count)
@@ -85,6 +88,7 @@ func TestAnOverdueBacklogThatOutgrowsTheCacheIsNotReadOnceForEachMessage(t *test
 }
 
 func TestADueMessageFindsThePlaceThatAnExpiredOneHasLeft(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, simArgs("x-message-ttl", 1000, "x-max-length", 1, "x-overflow", "reject-publish"), 1)
 	c.declareDelayed("later")
 	c.declareQueue("q", r.queue("q").Spec().Args, "later")
@@ -96,6 +100,7 @@ func TestADueMessageFindsThePlaceThatAnExpiredOneHasLeft(t *testing.T) {
 }
 
 func TestDeadLettersDoNotBuyEverLongerTurns(t *testing.T) {
+	t.Parallel()
 	const count = 100_000
 	r, c := simFilled(t, simArgs("x-message-ttl", 1000, "x-dead-letter-exchange", "", "x-dead-letter-routing-key", "dead"), count)
 	c.declareQueue("dead", nil)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestALargeImportIsRefusedOnlyWhileItWouldPauseDeliveries(t *testing.T) {
+	t.Parallel()
 	r := newSimRig(t, Options{})
 	guest := r.broker.core.accounts.Find(auth.Guest)
 	load := func(who *auth.Identity, queues int) (err error) {

@@ -28,6 +28,7 @@ func simFilled(t *testing.T, args wire.Table, messages int) (*simRig, *simClient
 }
 
 func TestPipelinedMethodsDoNotStretchATurn(t *testing.T) {
+	t.Parallel()
 	const messages = 30_000
 	r, c := simFilled(t, simArgs("x-message-ttl", 1000), messages)
 	for range 1000 {
@@ -41,6 +42,7 @@ func TestPipelinedMethodsDoNotStretchATurn(t *testing.T) {
 }
 
 func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, simArgs("x-max-length", 1, "x-overflow", "reject-publish"), 0)
 	stuck := r.connect(catalog.DefaultVHost)
 	stuck.deaf = true
@@ -60,6 +62,7 @@ func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
 }
 
 func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
+	t.Parallel()
 	r := newSimRig(t, Options{})
 	var clients []*simClient
 	for i := range 4 {
@@ -89,6 +92,7 @@ func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
 }
 
 func TestAConsumerThatNeverReadsIsSentABoundedAmountAndHoldsUpNobody(t *testing.T) {
+	t.Parallel()
 	const messages, size = 2000, 4000
 	r, c := simFilled(t, nil, 0)
 	stuck := r.connect(catalog.DefaultVHost)
@@ -115,6 +119,7 @@ func TestAConsumerThatNeverReadsIsSentABoundedAmountAndHoldsUpNobody(t *testing.
 }
 
 func TestARejectedMessageMayReturnToItsOwnQueueAgainAndAgain(t *testing.T) {
+	t.Parallel()
 	const messages, rounds = 3000, 3
 	r, c := simFilled(t, simArgs("x-dead-letter-exchange", "", "x-max-length", 1, "x-overflow", "reject-publish"), 0)
 	c.consume("q", 0, false)
@@ -132,6 +137,7 @@ func TestARejectedMessageMayReturnToItsOwnQueueAgainAndAgain(t *testing.T) {
 }
 
 func TestAQueueMayBeDeletedInTheMidstOfALongRequeue(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, simArgs("x-dead-letter-exchange", "missing"), 3*commandSteps)
 	c.consume("q", 0, false)
 	r.rest()
@@ -147,6 +153,7 @@ func TestAQueueMayBeDeletedInTheMidstOfALongRequeue(t *testing.T) {
 }
 
 func TestAMessageStaysUnackedForHoursUnlessTheQueueSetsATimeout(t *testing.T) {
+	t.Parallel()
 	r, patient := simFilled(t, simArgs("x-message-ttl", 1000), 1)
 	patient.consume("q", 0, false)
 	hurried := r.connect(catalog.DefaultVHost)
@@ -167,6 +174,7 @@ func TestAMessageStaysUnackedForHoursUnlessTheQueueSetsATimeout(t *testing.T) {
 }
 
 func TestAClockStepMakesNoMessageEarlyAndStrandsNone(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, nil, 0)
 	c.declareDelayed("later")
 	c.declareQueue("q", nil, "later")
@@ -188,6 +196,7 @@ func TestAClockStepMakesNoMessageEarlyAndStrandsNone(t *testing.T) {
 }
 
 func TestAQueueWideTTLStaysOnTimeAfterTheClockStepsBack(t *testing.T) {
+	t.Parallel()
 	r, _ := simFilled(t, simArgs("x-message-ttl", 1000), 1)
 	r.stop()
 	r.now -= time.Hour.Milliseconds()
@@ -199,6 +208,7 @@ func TestAQueueWideTTLStaysOnTimeAfterTheClockStepsBack(t *testing.T) {
 }
 
 func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, simArgs("x-delayed-retry-type", "all", "x-delayed-retry-min", 60_000), 0)
 	c.consume("q", 0, false)
 	for range 3000 {
@@ -231,6 +241,7 @@ func TestFindingTheHeadBehindManyRetriesDoesNotStretchATurn(t *testing.T) {
 }
 
 func TestOneExchangesBurstDoesNotHoldUpAnother(t *testing.T) {
+	t.Parallel()
 	const burst = 4 * timerSteps
 	r := newSimRig(t, Options{})
 	c := r.connect(catalog.DefaultVHost)
@@ -253,6 +264,7 @@ func TestOneExchangesBurstDoesNotHoldUpAnother(t *testing.T) {
 }
 
 func TestADelayToAnOrdinaryExchangeIsCountedAndLoggedOnce(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, nil, 0)
 	c.do(func(ch *Channel) error { return ch.Bind(exchange.Binding{Source: "amq.fanout", Destination: "q"}) })
 	for range 3 {
@@ -268,6 +280,7 @@ func TestADelayToAnOrdinaryExchangeIsCountedAndLoggedOnce(t *testing.T) {
 }
 
 func TestADelayedMandatoryMessageIsNotUnroutable(t *testing.T) {
+	t.Parallel()
 	r, c := simFilled(t, nil, 0)
 	c.declareDelayed("later")
 	c.publish("later", "", simSmall, "x-delay", 10)
