@@ -50,6 +50,7 @@ var exchangeTypes = []exchangeType{
 	{exchange.Headers, "Routes by headers", true},
 	{exchange.Topic, "Routes by a pattern of words", true},
 	{exchange.ConsistentHash, "Routes to one binding, chosen by a hash", true},
+	{exchange.LocalRandom, "Routes to one queue, chosen at random", true},
 	{exchange.DelayedMessage, "Holds a message until it is due", true},
 }
 

@@ -122,7 +122,7 @@ func (b *Box) CatchUp() (stalled bool) {
 		b.receipts.Pop().Settle(queue.Acked)
 	}
 	for released && b.receipts.Len() > 0 {
-		b.receipts.Pop().Settle(queue.Failed)
+		b.receipts.Pop().Settle(queue.Lost)
 	}
 	stalled, b.stalled = b.stalled, false
 	return stalled
