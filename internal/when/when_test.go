@@ -41,7 +41,7 @@ func TestABadDelayIsQuotedWithItsCause(t *testing.T) {
 }
 
 func TestOnlyABareNumberAboveZeroNeedsAUnit(t *testing.T) {
-	for text, refused := range map[string]bool{"10": true, " 1.5 ": true, "+2030": true, "0": false, "10s": false, "PT1M": false, "": false} {
+	for text, refused := range map[string]bool{"10": true, "\t1.5\n": true, "+2030": true, "0": false, "10s": false, "PT1M": false, "": false} {
 		if err := when.NeedUnit(text); (err != nil) != refused {
 			t.Errorf("%q gives %v", text, err)
 		}
