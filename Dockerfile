@@ -1,10 +1,9 @@
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags '-s -w' -o /out/duemq ./cmd/duemq && mkdir /out/empty
+RUN CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o /out/duemq ./cmd/duemq && mkdir /out/empty
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
