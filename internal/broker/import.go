@@ -12,15 +12,13 @@ import (
 	"github.com/duemq/duemq/internal/refusal"
 )
 
-// maxImportedInService is the most definitions that an import takes while there is anybody to deliver to. All or nothing
-// means one batch, and the loop does nothing else while it checks and writes that.
-const maxImportedInService = 10_000
-
 // Import adds definitions: all of them or, with an error, none. It returns what it left out as unsupported, and logs
 // that too.
 //
 // Vhosts, users, permissions and policies replace those of the same name. A queue or an exchange that exists must be
 // equivalent, as for a client that declares it again. Nothing is deleted.
+//
+// All or nothing means one batch, and the loop does nothing else while it checks and writes that.
 func (b *Broker) Import(ctx context.Context, who *auth.Identity, d catalog.Definitions) (skipped []string, err error) {
 	if err := who.NeedTag(auth.Administrator); err != nil {
 		return nil, err
@@ -101,10 +99,6 @@ func (b *Broker) hashPasswords(ctx context.Context, who *auth.Identity, im *impo
 // step checks and writes everything in its first turn. Later ones bring the new policies to what was there before.
 func (im *importation) step(c *core, who *auth.Identity) error {
 	if !im.written {
-		if count := im.Count(); count > maxImportedInService && who != auth.System && c.inService() {
-			return refusal.New(refusal.Invalid, "%d definitions would pause deliveries for too long: while a client is connected or a "+
-				"bridge exists, the limit is %d; import the file in parts, or at a start with --definitions", count, maxImportedInService)
-		}
 		for _, v := range c.vhosts {
 			if !v.swept() { // a sweep can end an auto-delete exchange that the rehearsal has counted on
 				return errAgain
@@ -128,15 +122,11 @@ func (im *importation) step(c *core, who *auth.Identity) error {
 	return nil
 }
 
-func (c *core) inService() bool {
-	for range c.connections {
-		return true
-	}
-	return len(c.bridges.byName) > 0
-}
-
+// rehearse leaves of the topology only what is new, which shortens the turn of a file that is imported again.
 func (im *importation) rehearse(c *core) error {
-	more, err := im.Rehearse(c.existing, c.hasUser)
+	adds, err := im.Rehearse(c.existing, c.hasUser)
+	im.Exchanges, im.Queues, im.Bindings = adds.Exchanges, adds.Queues, adds.Bindings
+	more := adds.Size
 	if err != nil || more == (catalog.Size{}) { // so a broker that is short of disk still starts with its usual file
 		return err
 	}

@@ -20,13 +20,21 @@ type Existing struct {
 	Policies *policy.Set
 }
 
+// Additions is what an import has to make. The rest of its topology is there already.
+type Additions struct {
+	Size      Size
+	Exchanges []Exchange
+	Queues    []queue.Spec
+	Bindings  []Binding
+}
+
 // rehearsal plays an import on stand-ins for the vhosts.
 type rehearsal struct {
 	existing func(vhost string) *Existing
 	isUser   func(name string) bool
 	stages   map[string]*stage
 	users    map[string]bool // those that the import has
-	more     Size
+	adds     Additions
 }
 
 // stage stands in for a vhost. It has what the import adds, and those of the real exchanges and queues that it names.
@@ -40,12 +48,12 @@ type stage struct {
 
 // Rehearse finds whatever would stop an import of Supported definitions half way, or else returns what it would add.
 // Existing returns nil for a vhost that there is not.
-func (d *Definitions) Rehearse(existing func(vhost string) *Existing, isUser func(name string) bool) (Size, error) {
+func (d *Definitions) Rehearse(existing func(vhost string) *Existing, isUser func(name string) bool) (Additions, error) {
 	r := rehearsal{existing: existing, isUser: isUser, stages: map[string]*stage{}, users: map[string]bool{}}
 	for _, h := range d.VHosts {
 		found := existing(h.Name)
 		if found == nil && r.stages[h.Name] == nil {
-			r.more.VHosts++
+			r.adds.Size.VHosts++
 		}
 		r.addStage(h, found)
 	}
@@ -54,7 +62,7 @@ func (d *Definitions) Rehearse(existing func(vhost string) *Existing, isUser fun
 	}
 	err := cmp.Or(play(d.Permissions, r.permission), play(d.Policies, r.policy),
 		play(d.Exchanges, r.exchange), play(d.Queues, r.queue), play(d.Bindings, r.binding))
-	return r.more, err
+	return r.adds, err
 }
 
 func play[T any](all []T, check func(T) error) error {
@@ -124,7 +132,7 @@ func (r *rehearsal) policy(p policy.Policy) error {
 		return err
 	}
 	if !s.policies[p.Name] && (s.real == nil || !s.real.Policies.Has(p.Name)) {
-		r.more.Policies++
+		r.adds.Size.Policies++
 	}
 	s.policies[p.Name] = true
 	return nil
@@ -138,7 +146,8 @@ func (r *rehearsal) exchange(x Exchange) error {
 	s.borrowExchange(x.Name)
 	created, err := s.topology.Declare(x.Spec)
 	if created {
-		r.more.Add(Size{Exchanges: 1, Bytes: len(x.Args)})
+		r.adds.Exchanges = append(r.adds.Exchanges, x)
+		r.adds.Size.Add(Size{Exchanges: 1, Bytes: len(x.Args)})
 	}
 	return unfit(err, refusal.Resource("exchange", x.Name, x.VHost))
 }
@@ -163,7 +172,8 @@ func (r *rehearsal) queue(spec queue.Spec) error {
 		err = cmp.Or(refusal.CheckName("queue", spec.Name), rules.CheckType(spec))
 		s.queues[spec.Name] = spec
 		s.topology.AddQueue(spec.Name, struct{}{}, spec.Durable)
-		r.more.Add(Size{Queues: 1, Bytes: len(spec.Args)})
+		r.adds.Queues = append(r.adds.Queues, spec)
+		r.adds.Size.Add(Size{Queues: 1, Bytes: len(spec.Args)})
 	}
 	return unfit(err, spec.Resource())
 }
@@ -172,6 +182,9 @@ func (r *rehearsal) binding(b Binding) error {
 	s, err := r.stage(b.VHost, "a binding of exchange", b.Source)
 	if err != nil {
 		return err
+	}
+	if s.real != nil && s.real.Topology.HasBinding(b.Binding) {
+		return nil
 	}
 	if s.borrowExchange(b.Source); b.ToExchange {
 		s.borrowExchange(b.Destination)
@@ -182,8 +195,9 @@ func (r *rehearsal) binding(b Binding) error {
 	if err != nil {
 		return unfit(err, b.describe())
 	}
-	if bound.Created && (s.real == nil || !s.real.Topology.HasBinding(b.Binding)) {
-		r.more.Add(Size{Bindings: 1, Bytes: max(b.Weight(), bound.Binding.Weight())})
+	if bound.Created {
+		r.adds.Bindings = append(r.adds.Bindings, b)
+		r.adds.Size.Add(Size{Bindings: 1, Bytes: max(b.Weight(), bound.Binding.Weight())})
 	}
 	return nil
 }
