@@ -11,6 +11,7 @@ import (
 
 	"github.com/duemq/duemq/internal/bridge/handoff"
 	"github.com/duemq/duemq/internal/bridge/remote"
+	"github.com/duemq/duemq/internal/broker"
 	"github.com/duemq/duemq/internal/wire"
 )
 
@@ -144,6 +145,26 @@ func TestABridgeAndItsMessagesOutliveARestartAndAChange(t *testing.T) {
 	r.expect("waiting")
 	r.call("POST /v1/messages/"+r.list("messages")[0].ID+"/fire", "", http.StatusOK)
 	r.expect("pending")
+}
+
+func TestARestoredBridgeTouchesTheRemoteOnlyOnceItIsAddedAgain(t *testing.T) {
+	r := startRig(t)
+	r.stop()
+	r.stop = func() {}
+	r.send("live")
+	must(t, broker.Renew(r.disk))
+	for range 2 {
+		r.restart()
+		links, _, err := r.local.BridgeLinks(t.Context())
+		must(t, err)
+		now := r.status()
+		equal(t, "the links, the state and what it has received", []any{len(links), now.State, now.Received}, []any{0, "down", 0})
+		contains(t, now.LastError, "restored from a backup")
+	}
+	r.call("PUT /v1/bridges/orders", r.definition(r.link.uri()), http.StatusOK)
+	r.expect("live")
+	r.restart()
+	r.awaitState("running")
 }
 
 func TestRemovingABridgeWithMessagesNeedsAChoice(t *testing.T) {

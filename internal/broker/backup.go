@@ -88,5 +88,6 @@ func Renew(o store.Options) error {
 		return err
 	}
 	scheduler.SkipIDs(st.Tx())
+	holdBridges(st.Tx())
 	return cmp.Or(st.Tx().Commit(), st.Close())
 }
