@@ -37,7 +37,7 @@ type completeCommand struct {
 	Ignored []string `arg:"" optional:"" passthrough:"" help:"Bash appends some words of the line."`
 }
 
-func (completeCommand) Run(parsed *kong.Context) error {
+func (completeCommand) Run(parsed *kong.Context) error { //nolint:unparam // kong demands the result
 	kongplete.Complete(parsed.Kong)
 	return nil
 }
