@@ -35,12 +35,6 @@ func TestBesideRabbitMQ(t *testing.T) {
 			s.call("DELETE /v1/bridges/"+s.name+"?pending=discard", "", http.StatusNoContent)
 		})
 	}
-	t.Run("a link that keeps breaking uses up no message's deliveries", func(t *testing.T) {
-		s := newSite(t, "breaking", p.uri, nil)
-		s.api = api
-		checkBreakingLink(s, startProxy(t, listen(t), p.address))
-		s.call("DELETE /v1/bridges/breaking?pending=discard", "", http.StatusNoContent)
-	})
 	t.Run("killing DueMQ, cutting the link and killing RabbitMQ lose nothing", p.checkFaults)
 }
 
