@@ -1,10 +1,9 @@
 package scheduler
 
 import (
+	"cmp"
 	"strings"
 	"time"
-	_ "time/tzdata" // time zones work on a machine that has none
-	"unicode"
 
 	"github.com/robfig/cron/v3"
 
@@ -52,10 +51,8 @@ func NewRule(expression, timezone string, every time.Duration) (Rule, error) {
 	return r, nil
 }
 
-func (r *Rule) parseCron() (err error) {
-	// Names such as localtime and posix/UTC are files of this machine, and a schedule must still load on another.
-	ofThisMachine := r.Timezone == "Local" || r.Timezone != "" && !unicode.IsUpper(rune(r.Timezone[0]))
-	if r.zone, err = time.LoadLocation(r.Timezone); err != nil || ofThisMachine {
+func (r *Rule) parseCron() error {
+	if r.zone = findZone(cmp.Or(r.Timezone, "UTC")); r.zone == nil {
 		return refusal.New(refusal.Invalid, "unknown timezone %.64q; use a name such as Europe/Berlin", r.Timezone)
 	}
 	if len(r.Cron) > maxCronBytes {

@@ -33,6 +33,22 @@ func TestACronRuleRunsOnceForEachTimeAcrossAChangeOfTheClocks(t *testing.T) {
 	}
 }
 
+func TestATimeZoneIsLoadedOnce(t *testing.T) {
+	first, _ := NewRule("@daily", "Europe/Berlin", 0)
+	second, err := NewRule("@hourly", "Europe/Berlin", 0)
+	if err != nil || first.zone != second.zone {
+		t.Errorf("the rules have the zones %p and %p (%v)", first.zone, second.zone, err)
+	}
+}
+
+func TestATimeZoneThatAnotherMachineCouldNotLoadIsRefused(t *testing.T) {
+	for _, name := range []string{"Local", "localtime", "posix/UTC", "Europe//Berlin", "Europe/./Berlin", "Europe/Atlantis"} {
+		if _, err := NewRule("@daily", name, 0); err == nil || !strings.Contains(err.Error(), "unknown timezone") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
 func FuzzCursorsAndStoredValuesAreRefusedOrReadBack(f *testing.F) {
 	f.Add([]byte(formatCursor(timewheel.Key{Due: 5, Seq: 7})))
 	f.Add((&Entry{Key: []byte("k"), moved: true, firstDue: 9}).appendPending(nil))
