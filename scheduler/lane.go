@@ -150,9 +150,8 @@ func (s *Scheduler) DropLane(vhost, exchange string) {
 	}
 }
 
-// DropVHost ends a vhost's messages and recurring schedules at once. Later turns clear them away.
+// DropVHost is DropLane for all of a vhost. It follows, in the same turn, a DropRecurring that is done.
 func (s *Scheduler) DropVHost(vhost string) {
-	s.dropRecurring(vhost)
 	for name := range s.byName {
 		if name.vhost == vhost {
 			s.DropLane(vhost, name.exchange)

@@ -124,14 +124,19 @@ func (s *Scheduler) FindRecurring(vhost, name string) (*Recurring, error) {
 
 // ListRecurring visits the schedules of a vhost by name, each in memory of its own. Any goroutine can list a snapshot.
 func ListRecurring(r store.Reader, vhost string, visit func(*Recurring)) error {
+	return scanRecurring(r, vhost, func(schedule *Recurring) bool {
+		visit(schedule)
+		return true
+	})
+}
+
+func scanRecurring(r store.Reader, vhost string, visit func(*Recurring) (more bool)) error {
 	var damage error
 	upper := recurringKey(vhost, strings.Repeat("\xff", MaxRecurringName+1))
 	err := store.Scan(r, recurringKey(vhost, ""), upper, func(key, value []byte) bool {
 		var schedule *Recurring
-		if schedule, damage = decodeRecurring(key, bytes.Clone(value)); damage == nil {
-			visit(schedule)
-		}
-		return damage == nil
+		schedule, damage = decodeRecurring(key, bytes.Clone(value))
+		return damage == nil && visit(schedule)
 	})
 	return cmp.Or(err, damage)
 }
@@ -194,8 +199,20 @@ func (s *Scheduler) removeRecurring(r *Recurring) {
 	s.growRecurring(-size(&r.Message))
 }
 
-func (s *Scheduler) dropRecurring(vhost string) {
-	s.tx.Check(ListRecurring(s.tx.Pebble(), vhost, s.removeRecurring))
+// ruleBytes is what parsing a rule counts as in a turn's allowance.
+const ruleBytes = 2 << 10
+
+// DropRecurring ends as many of a vhost's schedules as the turn's allowance has room for, and reports whether that was
+// all of them.
+func (s *Scheduler) DropRecurring(vhost string) (done bool) {
+	done = true
+	s.tx.Check(scanRecurring(s.tx.Pebble(), vhost, func(r *Recurring) bool {
+		s.removeRecurring(r)
+		s.tx.Spend(ruleBytes + r.Message.Size())
+		done = !s.tx.Spent()
+		return done
+	}))
+	return done
 }
 
 // recur makes one message for each schedule that is due, however many runs it has missed.

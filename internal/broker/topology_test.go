@@ -16,7 +16,9 @@ import (
 	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/refusal"
 	"github.com/duemq/duemq/internal/store"
+	"github.com/duemq/duemq/internal/wire"
 	"github.com/duemq/duemq/queue"
+	"github.com/duemq/duemq/scheduler"
 )
 
 func (r *simRig) putVHost(h catalog.VHost) {
@@ -128,6 +130,26 @@ func TestAnExchangeWithManyBindingsGoesAtOnceAndTheyGoInSteps(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAVHostsSchedulesGoInSteps(t *testing.T) {
+	const schedules = commandSteps
+	r := newSimRig(t, Options{})
+	rule, err := scheduler.NewRule("@daily", "", 0)
+	r.must(err)
+	m := r.message("", "q", wire.Fields{}, simSmall)
+	for i := range schedules {
+		_, err := r.broker.core.scheduler.PutRecurring(&scheduler.Recurring{VHost: catalog.DefaultVHost, Name: strconv.Itoa(i), Rule: rule, Message: *m}, r.now)
+		r.must(err)
+	}
+	finish := r.firstTurnOf(func() error { return r.broker.DeleteVHost(t.Context(), auth.System, catalog.DefaultVHost) })
+	left := 0
+	r.must(scheduler.ListRecurring(r.store.Tx().Pebble(), catalog.DefaultVHost, func(*scheduler.Recurring) { left++ }))
+	if left == 0 || left == schedules {
+		t.Errorf("one turn left %d of %d schedules", left, schedules)
+	}
+	finish()
+	r.expectNoMessageKeys()
 }
 
 func TestAVHostWithManyQueuesGoesInStepsAndLeavesItsSuccessorAlone(t *testing.T) {

@@ -69,17 +69,22 @@ func (b *Broker) PutVHost(ctx context.Context, who *auth.Identity, h catalog.VHo
 }
 
 // DeleteVHost ends a vhost with its connections, topology, schedules and messages, pending and parked ones included.
+// Many schedules take some turns to go, and the vhost goes with the last, so a crash can leave it with only some.
 func (b *Broker) DeleteVHost(ctx context.Context, who *auth.Identity, name string) error {
 	if err := who.NeedTag(auth.Administrator); err != nil {
 		return err
 	}
 	return b.do(ctx, func(c *core) error {
 		v, err := c.findVHost(name)
-		if err == nil {
-			v.delete()
-			c.log.Info("deleted a vhost", "vhost", name, "by", who.Name())
+		if err != nil {
+			return err
 		}
-		return err
+		if !c.scheduler.DropRecurring(name) {
+			return errAgain
+		}
+		v.delete()
+		c.log.Info("deleted a vhost", "vhost", name, "by", who.Name())
+		return nil
 	})
 }
 
