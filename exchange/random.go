@@ -20,7 +20,7 @@ func (r *randomMatcher[Q]) add(b *binding[Q]) error {
 }
 
 func (r *randomMatcher[Q]) match(_ *message.Message, out *Routes[Q]) {
-	queues, drawn := r.all.destinations, scramble(out.pass)>>1
+	queues, drawn := r.all.destinations, scramble(out.draw)>>1
 	for i := uint64(0); i < uint64(len(queues)) && !out.matched; i++ { // a deleted queue may still be bound
 		out.reach(queues[(drawn+i)%uint64(len(queues))].member)
 	}

@@ -18,6 +18,7 @@ type Routes[Q any] struct {
 	Effort int
 
 	pass      uint64         // stamps what this message has visited
+	draw      uint64         // decides its random choices
 	matched   bool           // a binding of the exchange in hand has matched
 	exchanges []*Exchange[Q] // reached so far, in order
 
@@ -38,7 +39,8 @@ type Routes[Q any] struct {
 // if the exchanges that do match lead to no queue.
 func (t *Topology[Q]) Route(from *Exchange[Q], m *message.Message, hold bool, out *Routes[Q]) {
 	t.pass++
-	out.pass = t.pass
+	t.Draw++
+	out.pass, out.draw = t.pass, t.Draw
 	out.Queues, out.Held, out.exchanges = out.Queues[:0], out.Held[:0], out.exchanges[:0]
 	out.MetDelayed, out.Effort = false, 0
 	out.Keys = m.Keys(out.Keys[:0])

@@ -12,6 +12,10 @@ var errDefaultExchange = refusal.New(refusal.AccessRefused, "operation not permi
 // Topology is the exchanges of one vhost, the names of its queues, and the
 // bindings between them.
 type Topology[Q any] struct {
+	// Draw decides the random choices for the next message, and each Route moves
+	// it on. Setting it back makes the same messages take the same ways again.
+	Draw uint64
+
 	vhost     string
 	exchanges map[string]*Exchange[Q]
 	queues    map[string]*endpoint[Q]

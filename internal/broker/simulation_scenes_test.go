@@ -61,6 +61,32 @@ func TestACommitCannotCountOnAConsumerThatDoesNotRead(t *testing.T) {
 	}
 }
 
+func TestACommitThroughARandomExchangeKeepsToTheLimitOfEachQueue(t *testing.T) {
+	t.Parallel()
+	const commits = 40
+	r, c := simFilled(t, nil, 0)
+	c.do(func(ch *Channel) error {
+		return ch.DeclareExchange(exchange.Spec{Name: "any", Type: exchange.LocalRandom}, false)
+	})
+	c.declareQueue("q", nil, "any")
+	c.declareQueue("full", simArgs("x-max-length", 0, "x-overflow", "reject-publish"), "any")
+	r.rest()
+	refused := 0
+	for range commits {
+		c := r.connect(catalog.DefaultVHost)
+		c.do((*Channel).Transact)
+		c.publish("any", "", simSmall)
+		c.commands().Run(c.channel, 0, 0, c.channel.Commit)
+		r.rest()
+		refused += c.heard(outbox.Failed)
+	}
+	if refused == 0 || refused == commits {
+		t.Errorf("%d of %d commits were refused", refused, commits)
+	}
+	r.expectReady("full", 0)
+	r.expectReady("q", int64(commits-refused))
+}
+
 func TestACleanStopRepeatsNothingThatWasSentWithoutAck(t *testing.T) {
 	t.Parallel()
 	r := newSimRig(t, Options{})

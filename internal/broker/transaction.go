@@ -66,9 +66,11 @@ func (ch *Channel) Commit() error {
 	if t := ch.transaction; len(t.messages) > 0 && !ch.session.core.alarms.ClaimDisk(t.bytes) {
 		return refusal.New(refusal.Conflict, "the broker has too little disk space for this transaction")
 	}
+	draw := ch.vhost.topology.Draw
 	if err := ch.checkCommit(); err != nil {
 		return err
 	}
+	ch.vhost.topology.Draw = draw // so that the messages go to the queues that were checked
 	for i := range ch.transaction.messages {
 		p, result := &ch.transaction.messages[i], unrouted
 		if x := ch.vhost.topology.Lookup(p.message.Exchange); x != nil {
