@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/duemq/duemq/internal/auth"
@@ -78,8 +79,20 @@ func (c *core) replaceGuest(name, password string) error {
 		}
 	}
 	if name != auth.Guest {
+		if !c.hasAdministratorBesides(guest) {
+			return fmt.Errorf("the default user '%s' exists and is no administrator, so removing guest would leave none; name a new user", name)
+		}
 		c.deleteUser(guest)
 	}
 	c.log.Warn("the default user replaces guest, who had the public password", "user", name)
 	return nil
+}
+
+func (c *core) hasAdministratorBesides(user *auth.Identity) bool {
+	for other := range c.accounts.All() {
+		if other != user && other.Is(auth.Administrator) {
+			return true
+		}
+	}
+	return false
 }

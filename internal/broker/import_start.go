@@ -9,6 +9,7 @@ import (
 
 	"github.com/duemq/duemq/internal/auth"
 	"github.com/duemq/duemq/internal/catalog"
+	"github.com/duemq/duemq/internal/policy"
 	"github.com/duemq/duemq/internal/store"
 	"github.com/duemq/duemq/queue"
 )
@@ -21,7 +22,8 @@ var (
 
 // ImportAtStart is Import for a file that is given at every start, before anybody is served. What has been done since
 // the last start must neither stop this one nor be undone by it. So a queue or an exchange that exists stays as it is,
-// and the accounts and the policies are each imported only if the file has changed them.
+// and the accounts and the policies are each imported only if the file has changed them. But a vhost that is made again
+// gets its policies, and the permissions of the users who are still there.
 func (b *Broker) ImportAtStart(ctx context.Context, d catalog.Definitions) error {
 	accounts := fingerprint(d.Users, d.Permissions)
 	if len(d.Passwords) > 0 {
@@ -29,12 +31,18 @@ func (b *Broker) ImportAtStart(ctx context.Context, d catalog.Definitions) error
 	}
 	policies := fingerprint(d.Policies)
 	d, err := ask(ctx, b, func(c *core) (catalog.Definitions, error) {
-		news := c.withoutExisting(d)
+		news, remade := c.withoutExisting(d), map[string]bool{}
+		for _, h := range d.VHosts {
+			remade[h.Name] = c.vhosts[h.Name] == nil
+		}
 		if last, _ := c.tx.Read(importedAccountsKey); bytes.Equal(last, accounts) {
-			news.Users, news.Permissions = nil, nil
+			news.Users = nil
+			news.Permissions = slices.DeleteFunc(slices.Clone(d.Permissions), func(p auth.Permission) bool {
+				return !remade[p.VHost] || !c.hasUser(p.User)
+			})
 		}
 		if last, _ := c.tx.Read(importedPoliciesKey); bytes.Equal(last, policies) {
-			news.Policies = nil
+			news.Policies = slices.DeleteFunc(slices.Clone(d.Policies), func(p policy.Policy) bool { return !remade[p.VHost] })
 		}
 		return news, nil
 	})
