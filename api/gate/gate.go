@@ -24,7 +24,7 @@ import (
 var ErrLogin = errors.New("log in with a valid user and password")
 
 // errRemoteGuest tells nothing about the users: it is the answer whether or not there is a guest.
-var errRemoteGuest = fmt.Errorf("%w; guest works only from the broker's own machine, at localhost and through no proxy", ErrLogin)
+var errRemoteGuest = fmt.Errorf("%w; guest works only from the broker's own machine, at localhost, through no proxy and not over HTTP/1.0", ErrLogin)
 
 // Gate checks logins for every HTTP API. It keeps nothing of its own.
 type Gate struct {

@@ -8,6 +8,7 @@ import (
 	"github.com/duemq/duemq/internal/cluster"
 	"github.com/duemq/duemq/internal/config"
 	"github.com/duemq/duemq/internal/phrase"
+	"github.com/duemq/duemq/internal/server"
 	"github.com/duemq/duemq/internal/store"
 )
 
@@ -80,6 +81,7 @@ func (clusterDetach) Help() string {
 }
 
 func (c *clusterDetach) Run(streams client.Streams) error {
+	server.KeepFilesPrivate()
 	if err := cluster.Detach(store.Options{Dir: c.DataDir}); err != nil {
 		return err
 	}

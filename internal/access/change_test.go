@@ -141,7 +141,7 @@ func TestOnlyAGuestFromElsewhereIsToldWhereGuestWorks(t *testing.T) {
 	request.SetBasicAuth(auth.Guest, "wrong")
 	r.do(request).is(401).lacks("own machine")
 	request.Header.Set("Via", "1.1 proxy")
-	r.do(request).is(401, "own machine")
+	r.do(request).is(401, "own machine", "HTTP/1.0")
 }
 
 func TestNoSecretReachesTheLogOrAnAnswer(t *testing.T) {
