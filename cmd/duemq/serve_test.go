@@ -217,16 +217,25 @@ func TestDefinitionsAreImportedBeforeServingAndBadOnesStopTheStart(t *testing.T)
 	}
 }
 
-func TestDefinitionsWithUsersKeepGuestOutOfANewFolder(t *testing.T) {
+func TestDefinitionsWithUsersOrANamedFirstUserKeepThePublicGuestOut(t *testing.T) {
 	term := emptyTerminal(t)
 	term.write("bad.json", `{"users": [{"name": "ann"}], "queues": [{"name": "q", "vhost": "nowhere"}]}`)
 	term.cannotServe("--data-dir failed --definitions bad.json", "nowhere")
 	term.write("users.json", `{"users": [{"name": "ann", "password": "pw", "tags": "administrator"}]}`)
+	const withGuest = `{"users": [{"name": "guest", %s}], "permissions": [{"user": "guest", "vhost": "/", "configure": "", "write": "", "read": ""}]}`
+	term.write("exported.json", fmt.Sprintf(withGuest, `"password_hash": "c2FsdDRwMuw4kgNZhm0cEYx1m4NAR6BCdplxDdFbnDjbRIKq"`))
+	term.write("changed.json", fmt.Sprintf(withGuest, `"password": "private"`))
+	const root = " --default-user root --default-pass pw"
 	for _, c := range [][2]string{
 		{"--data-dir failed", "[guest]"},
 		{"--data-dir data --definitions users.json", "[ann]"},
 		{"--data-dir data", "[ann]"},
-		{"--definitions users.json --default-user root --default-pass pw", "[ann root]"},
+		{"--definitions users.json" + root, "[ann root]"},
+		{"--data-dir named --definitions exported.json" + root, "[root]"},
+		{"--data-dir named --definitions exported.json", "[root]"},
+		{"--definitions changed.json" + root, "[guest root]"},
+		{"--data-dir late --definitions exported.json", "[guest]"},
+		{"--data-dir late --definitions exported.json" + root, "[root]"},
 	} {
 		term.serve(c[0])
 		users, err := term.broker.Broker().Users(t.Context(), auth.System)

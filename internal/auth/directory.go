@@ -39,10 +39,10 @@ func (d *Directory) Find(name string) *Identity {
 	return who
 }
 
-// HasPublicGuest reports whether guest is still as NewGuest made it.
+// HasPublicGuest reports whether guest is still as DueMQ or RabbitMQ made it. A slow hash was set on purpose.
 func (d *Directory) HasPublicGuest() bool {
 	guest := d.Find(Guest)
-	return guest != nil && guest.password.encoded == NewGuest().PasswordHash
+	return guest != nil && !guest.password.slow() && guest.password.matches(Guest)
 }
 
 // Put adds a user who has passed Check, or replaces one's tags and password.

@@ -42,5 +42,5 @@ func (c Config) importDefinitions(b *broker.Broker) error {
 		return fmt.Errorf("cannot import %s: %w", c.Definitions, err)
 	}
 	c.process.unimported.Store(nil)
-	return nil
+	return b.ReplacePublicGuest(context.Background(), c.Broker.Accounts) // nearly every export brings one
 }
