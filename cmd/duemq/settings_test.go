@@ -67,17 +67,17 @@ func TestASecretIsTheOneLineOfItsFile(t *testing.T) {
 	term := emptyTerminal(t)
 	t.Setenv("DUEMQ_DEFAULT_USER", "ann")
 	t.Setenv("DUEMQ_DEFAULT_PASS_FILE", "secret")
-	for _, text := range []string{"a hunter ", "a hunter \n", "\ufeffa hunter \r\n\r\n"} {
+	for _, text := range []string{"a hunter", "a hunter\n \n", "\ufeffa hunter\r\n\r\n"} {
 		term.write("secret", text)
-		if s := parseServe(t, "--cluster-secret-file secret"); s.DefaultPass != "a hunter " || s.cluster().Secret != "a hunter " {
+		if s := parseServe(t, "--cluster-secret-file secret"); s.DefaultPass != "a hunter" || s.cluster().Secret != "a hunter" {
 			t.Errorf("%q gives %q and %q", text, s.DefaultPass, s.ClusterSecret)
 		}
 	}
 	term.expect("serve --default-pass x", misused, []string{"not both"})
 	term.expect("serve --default-pass-file missing", misused, []string{"cannot read --default-pass-file"})
-	for _, text := range []string{"\n", "ann\nhunter\n"} {
+	for text, cause := range map[string]string{"\n": "one line", "ann\nhunter\n": "one line", "hunter \r\n": "white space"} {
 		term.write("secret", text)
-		if o := term.expect("serve", misused, []string{"one line"}); strings.Contains(o.err, "hunter") {
+		if o := term.expect("serve", misused, []string{cause}); strings.Contains(o.err, "hunter") {
 			t.Errorf("the secret shows in %q", o.err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -113,9 +114,13 @@ func (s *Secret) Load(flag, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot read %s-file: %w", flag, err)
 	}
-	line := strings.Trim(string(text), "\r\n")
+	line := strings.TrimSpace(string(text))
 	if line == "" || strings.ContainsAny(line, "\r\n\x00") {
 		return fmt.Errorf("%s-file %s must hold one line of text", flag, path)
+	}
+	// Windows' echo leaves a space, and a first password that is not the one meant cannot be set again.
+	if lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\r' || r == '\n' }); !slices.Contains(lines, line) {
+		return fmt.Errorf("%s-file %s has white space before or after the secret; remove it", flag, path)
 	}
 	*s = Secret(line)
 	return nil
