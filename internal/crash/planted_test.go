@@ -1,5 +1,3 @@
-//go:build faults
-
 package crash
 
 import (
@@ -14,7 +12,7 @@ import (
 
 // plantedBugs are edits to the source that the simulation must notice.
 var plantedBugs = []struct{ name, file, right, wrong string }{
-	{"a confirm before the sync", "internal/broker/outbox.go", "min(chunk.after, c.tx.Committed())", "min(chunk.after, 0)"},
+	{"a confirm before the sync", "internal/outbox/post.go", "min(chunk.after, p.store.Tx().Committed())", "min(chunk.after, 0)"},
 	{"an answer before the sync", "internal/broker/call.go", "AfterSync(c.tx.Committed(),", "AfterSync(0,"},
 	{"a message a millisecond early", "internal/broker/core.go", "c.scheduler.Advance(c.now)", "c.scheduler.Advance(c.now + 1)"},
 	{"a message dropped instead of parked", "internal/broker/route.go", `v.park(exchangeName, scheduler.NoRoute, "", m)`, "return"},
@@ -49,6 +47,7 @@ func TestTheSimulationCatchesPlantedBugs(t *testing.T) {
 }
 
 func simulateWith(t *testing.T, path, source string) []byte {
+	t.Setenv("DUEMQ_SIMULATION_SEEDS", "12")
 	edited, overlay := filepath.Join(t.TempDir(), "edited.go"), filepath.Join(t.TempDir(), "overlay.json")
 	text, err := json.Marshal(map[string]map[string]string{"Replace": {path: edited}})
 	must(t, err)
