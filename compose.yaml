@@ -4,7 +4,7 @@ name: duemq
 x-settings: &settings
   DUEMQ_PEERS: n1=n1:25672,n2=n2:25672,n3=n3:25672
   DUEMQ_CLUSTER_ADDR: ":25672"
-  DUEMQ_CLUSTER_SECRET: ${DUEMQ_CLUSTER_SECRET:?put at least 32 random characters in .env}
+  DUEMQ_CLUSTER_SECRET: ${DUEMQ_CLUSTER_SECRET:?put at least 16 random characters in .env}
   DUEMQ_DEFAULT_USER: ${DUEMQ_DEFAULT_USER:-admin}
   DUEMQ_DEFAULT_PASS: ${DUEMQ_DEFAULT_PASS:?put the first administrator's password in .env}
 

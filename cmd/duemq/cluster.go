@@ -17,7 +17,7 @@ type clusterFlags struct {
 	NodeID        string         `group:"Cluster" name:"node-id" placeholder:"NAME" help:"This node's name in a cluster. Without one it is a single node."`
 	ClusterAddr   config.Address `group:"Cluster" placeholder:"HOST:PORT" help:"Where to listen for the other nodes. The default is this node's address among the peers."`
 	Peers         string         `group:"Cluster" placeholder:"NAME=HOST:PORT,..." help:"The nodes that found the cluster, this one included. A node that is added later needs none."`
-	ClusterSecret config.Secret  `group:"Cluster" placeholder:"SECRET" help:"At least 32 random characters, the same on every node. Prefer any other way to the flag."`
+	ClusterSecret config.Secret  `group:"Cluster" placeholder:"SECRET" help:"At least 16 random characters, the same on every node. Prefer any other way to the flag."`
 }
 
 func (f clusterFlags) cluster() cluster.Settings {

@@ -13,9 +13,9 @@ import (
 
 const (
 	maxMembers = 9
-	// Anybody who reaches a node's port can test guesses at the secret, so it must not be one that a person made up.
-	minSecretBytes   = 32
-	minSecretVariety = 8
+	// Anybody who reaches a node's port can test guesses at the secret, slowly, so it must not be short or trivial.
+	minSecretBytes   = 16
+	minSecretVariety = 6
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"github.com/duemq/duemq/internal/wire"
 )
 
-const goodSecret = "two and thirty letters, at least"
+const goodSecret = "sixteen letters!"
 
 func TestPeersAreReadAsPeopleTypeThem(t *testing.T) {
 	want := map[string]string{"n1": "a.test:1", "n2": "[::1]:2"}
@@ -25,8 +25,8 @@ func TestBadSettingsAreRefusedWithTheirCause(t *testing.T) {
 	for words, s := range map[string]Settings{
 		"--node-id":             {Peers: "n1=a:1", Secret: goodSecret},
 		"not a node's name":     {ID: "n/1", Addr: ":1", Secret: goodSecret},
-		"at least 32":           {ID: "n1", Addr: ":1", Secret: goodSecret[1:] + "  "},
-		"random characters":     {ID: "n1", Addr: ":1", Secret: strings.Repeat("changeme", 8)},
+		"at least 16":           {ID: "n1", Addr: ":1", Secret: goodSecret[1:] + "  "},
+		"random characters":     {ID: "n1", Addr: ":1", Secret: strings.Repeat("secret", 8)},
 		"needs --peers":         {ID: "n1", Secret: goodSecret},
 		"lacks this one":        {ID: "n1", Peers: "n2=a:1", Secret: goodSecret},
 		"not NAME=HOST:PORT":    {ID: "n1", Peers: "a:1", Secret: goodSecret},

@@ -60,7 +60,7 @@ def work(channel):
         try:
             expire(body.decode())
         except Exception as error:
-            print(f"failed {body.decode()}: {error}", flush=True)
+            print(f"failed {body.decode(errors='replace')}: {error}", flush=True)
             channel.basic_reject(delivery.delivery_tag, requeue=True)
         else:
             channel.basic_ack(delivery.delivery_tag)
